@@ -1,0 +1,108 @@
+package host
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"gpufs/device"
+)
+
+// stream does each piece of work at once, so there is never anything to wait for.
+type stream struct{ *Device }
+
+// NewStream implements device.Device.
+func (d *Device) NewStream() (device.Stream, error) { return stream{d}, nil }
+
+// view turns what would be a fault into an error.
+func (s stream) view(at device.Ptr, size int64, access device.Access) ([]byte, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	spans := s.mappings.cover(at, size)
+	if spans == nil && size != 0 {
+		return nil, fmt.Errorf("%w: %d bytes at %#x are not mapped", errInvalid, size, at)
+	}
+	for _, span := range spans {
+		if access == device.ReadWrite && span.value.access == device.ReadOnly {
+			return nil, fmt.Errorf("%w: %#x is mapped read-only", errInvalid, span.start)
+		}
+	}
+	return Bytes(at, size), nil
+}
+
+// viewBeside views the device's side of a transfer, and checks the host's side.
+func (s stream) viewBeside(host []byte, at device.Ptr, access device.Access) ([]byte, error) {
+	s.mu.RLock()
+	pinned := s.pinned.within(addressOf(host), int64(len(host)))
+	s.mu.RUnlock()
+	if !pinned && len(host) != 0 {
+		return nil, fmt.Errorf("%w: host memory is not pinned", errInvalid)
+	}
+	return s.view(at, int64(len(host)), access)
+}
+
+func (s stream) Upload(dst device.Ptr, src []byte) error {
+	to, err := s.viewBeside(src, dst, device.ReadWrite)
+	copy(to, src)
+	return err
+}
+
+func (s stream) Download(dst []byte, src device.Ptr) error {
+	from, err := s.viewBeside(dst, src, device.ReadOnly)
+	copy(dst, from)
+	return err
+}
+
+func (s stream) Copy(dst, src device.Ptr, size int64) error {
+	from, err := s.view(src, size, device.ReadOnly)
+	if err != nil {
+		return err
+	}
+	to, err := s.view(dst, size, device.ReadWrite)
+	copy(to, from)
+	return err
+}
+
+// Zero gives whole pages back to the kernel, which is quicker than clearing them.
+func (s stream) Zero(dst device.Ptr, size int64) error {
+	memory, err := s.view(dst, size, device.ReadWrite)
+	if err != nil {
+		return err
+	}
+	const unit = 64 << 10 // a multiple of every page size
+	head := device.RoundUp(int64(dst), unit) - int64(dst)
+	tail := size - int64(dst.Add(size)%unit)
+	if head >= tail {
+		clear(memory)
+		return nil
+	}
+	clear(memory[:head])
+	clear(memory[tail:])
+	if s.isManaged(dst, size) {
+		return unix.Madvise(memory[head:tail], unix.MADV_DONTNEED)
+	}
+	return unix.Madvise(memory[head:tail], unix.MADV_REMOVE)
+}
+
+func (s stream) isManaged(at device.Ptr, size int64) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.policiesOf(at, size) != nil
+}
+
+func (s stream) Prefetch(at device.Ptr, size int64, to device.Place) error {
+	if !s.isManaged(at, size) || device.PlacesOf(to)&known == 0 {
+		return errInvalid
+	}
+	return nil
+}
+
+func (s stream) Discard(at device.Ptr, size int64) error { return s.Prefetch(at, size, 0) }
+
+func (stream) Launch(kernel *device.Kernel, _, _ int, args ...uint64) error {
+	kernel.Host(args)
+	return nil
+}
+
+func (stream) Sync() error  { return nil }
+func (stream) Close() error { return nil }
