@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs every test. The argument is where the Python environment is, or is to be made.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+python_env=$1
+
+# The race detector needs gcc. The programs after it are tried on a mount.
+scripts/need.sh debian fusermount3 setfattr gcc git rsync sqlite3 fio
+
+if [[ ${CI-} == true || -x $python_env/bin/pytest ]] || command -v micromamba >/dev/null; then
+	scripts/need.sh python "$python_env"
+	export GPUFS_TEST_PYTHON=$python_env/bin/python
+fi
+
+# Packages take turns on a GPU, because some tests fill it.
+go test -race -count=1 ${GPUFS_TEST_GPU:+-p=1} ./...
+
+if [[ -z ${GPUFS_TEST_PYTHON-} ]]; then
+	echo "Left out: pytest in python/, and the Go tests that run Python (safetensors, numpy)."
+	echo "Install micromamba, and make test will fetch what they need."
+elif [[ -d python ]]; then
+	make build
+	cd python
+	GPUFS_BIN=$OLDPWD/bin/gpufs "$GPUFS_TEST_PYTHON" -m pytest
+fi
