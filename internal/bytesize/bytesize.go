@@ -3,6 +3,7 @@ package bytesize
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -17,13 +18,17 @@ const (
 	TiB
 )
 
-// largest leaves room to add and round sizes without overflow.
-const largest = 1 << 60
+// Largest bounds what Parse accepts, leaving room to add and round sizes without overflow.
+const Largest = 1 << 60
+
+// plain keeps out the signs, exponents, NaN and Inf that the library would take for a number.
+var plain = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+) ?[A-Za-z]*$`)
 
 // Parse reads a size.
 func Parse(text string) (int64, error) {
-	size, err := units.RAMInBytes(strings.TrimSpace(text))
-	if err != nil || size < 0 || size > largest {
+	trimmed := strings.TrimSpace(text)
+	size, err := units.RAMInBytes(trimmed)
+	if err != nil || !plain.MatchString(trimmed) || size < 0 || size > Largest {
 		return 0, fmt.Errorf("%q is not a size such as 4096, 64M or 1.5G", text)
 	}
 	return size, nil
@@ -40,7 +45,13 @@ type Amount struct {
 }
 
 // Bytes returns an Amount of exactly this size.
-func Bytes(size int64) Amount { return Amount{text: Format(size), bytes: size} }
+func Bytes(size int64) Amount {
+	text := Format(size)
+	if parsed, err := Parse(text); err != nil || parsed != size {
+		text = strconv.FormatInt(size, 10) // four digits are too few, and String must survive Set
+	}
+	return Amount{text: text, bytes: size}
+}
 
 // Percent returns an Amount that is a share of the whole.
 func Percent(percent float64) Amount {
@@ -63,7 +74,9 @@ func (a *Amount) Set(text string) error {
 	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
 	if !isPercent {
 		size, err := Parse(text)
-		*a = Amount{text: text, bytes: size}
+		if err == nil {
+			*a = Amount{text: text, bytes: size}
+		}
 		return err
 	}
 	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
