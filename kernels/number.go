@@ -19,7 +19,7 @@ type number struct {
 func parseNumber(typed string) (number, error) {
 	text := normalize(typed)
 	n := number{text: text, negative: strings.HasPrefix(text, "-")}
-	switch strings.TrimPrefix(strings.TrimPrefix(text, "-"), "+") {
+	switch strings.TrimLeft(text, "+-") {
 	case "nan":
 		n.special = math.Float64frombits(0x7ff8 << 48) // math.NaN has a payload
 	case "inf", "infinity":

@@ -111,8 +111,8 @@ func (r *rig) eachShape(test func(skew int, data []byte)) {
 	defer func(processors int) { r.Processors = processors }(r.Processors)
 	r.Processors = 1
 	data := randomBytes(200_003)
-	for _, size := range []int{0, 1, 7, 15, 16, 17, 40, 4099, 65536, len(data)} {
-		for _, skew := range []int{0, 1, 2, 4, 8, 15} {
+	for _, size := range []int{0, 1, 7, 15, 16, 17, 40, 150, 4099, 65536, len(data)} {
+		for _, skew := range []int{0, 1, 2, 4, 8, 16, 127} {
 			test(skew, data[:size])
 		}
 	}

@@ -39,28 +39,31 @@ func bindStats(t *dtype, _ number) (task, error) {
 	}, nil
 }
 
-type sum interface{ value() *big.Float }
+type sum[S any] interface {
+	plus(S) S
+	value() *big.Float
+}
 
 // summary is one block's partial result. cuda/stats.cu has the same layout.
-type summary[S sum, V int64 | float64] struct {
+type summary[S sum[S], V int64 | float64] struct {
 	sum          S
 	finite, nans int64
 	min, max     V
 }
 
-// include accounts for some finite elements, in all but the sum.
-func (s *summary[S, V]) include(finite int64, lowest, highest V) {
+// include accounts for one or more finite elements.
+func (s *summary[S, V]) include(finite int64, total S, lowest, highest V) {
 	if s.finite == 0 {
 		s.min, s.max = lowest, highest
 	}
-	s.finite, s.min, s.max = s.finite+finite, min(s.min, lowest), max(s.max, highest)
+	s.finite, s.sum = s.finite+finite, s.sum.plus(total)
+	s.min, s.max = min(s.min, lowest), max(s.max, highest)
 }
 
 func (integers[T]) summarize(data []T, _ []uint64) (s summary[integerSum, int64]) {
 	for _, element := range data {
 		x := int64(element)
-		s.sum.add(x)
-		s.include(1, x, x)
+		s.include(1, integerSumOf(x), x, x)
 	}
 	return s
 }
@@ -70,8 +73,7 @@ func (f floats[T, W]) summarize(data []T, _ []uint64) (s summary[floatSum, float
 		if x := float64(f.widen(element)); math.IsNaN(x) {
 			s.nans++
 		} else if !math.IsInf(x, 0) {
-			s.sum.add(x)
-			s.include(1, x, x)
+			s.include(1, floatSumOf(x), x, x)
 		}
 	}
 	return s
@@ -79,7 +81,7 @@ func (f floats[T, W]) summarize(data []T, _ []uint64) (s summary[floatSum, float
 
 // statsOf makes the stats function for elements stored as T. It prints their extremes as a Shown,
 // so that an f32 gets no more digits than it has.
-func statsOf[Shown int64 | float32 | float64, T any, S sum, V int64 | float64](
+func statsOf[Shown int64 | float32 | float64, T any, S sum[S], V int64 | float64](
 	name string, summarize func([]T, []uint64) summary[S, V],
 ) func(Workspace, Buffer) (*Stats, error) {
 	kernel := &device.Kernel{Name: "stats_" + name, PTX: statsPTX, Host: hostReduce(summarize)}
@@ -89,18 +91,16 @@ func statsOf[Shown int64 | float32 | float64, T any, S sum, V int64 | float64](
 			return nil, err
 		}
 		var all summary[S, V]
-		total := new(big.Float)
 		for _, partial := range partials {
 			all.nans += partial.nans
 			if partial.finite > 0 {
-				all.include(partial.finite, partial.min, partial.max)
-				total = exactSum(total, partial.sum.value())
+				all.include(partial.finite, partial.sum, partial.min, partial.max)
 			}
 		}
 		count := b.Size / sizeOf[T]()
 		stats := &Stats{Count: count, NaNs: all.nans, Infs: count - all.finite - all.nans}
 		if all.finite > 0 {
-			mean, _ := total.Quo(total, new(big.Float).SetInt64(all.finite)).Float64()
+			mean, _ := new(big.Float).Quo(all.sum.value(), new(big.Float).SetInt64(all.finite)).Float64()
 			stats.Min, stats.Max, stats.Mean = decimal(Shown(all.min)), decimal(Shown(all.max)), decimal(mean)
 		}
 		return stats, nil

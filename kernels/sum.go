@@ -12,10 +12,11 @@ type integerSum struct {
 	high int64
 }
 
-func (s *integerSum) add(x int64) {
-	var carry uint64
-	s.low, carry = bits.Add64(s.low, uint64(x), 0)
-	s.high += x>>63 + int64(carry)
+func integerSumOf(x int64) integerSum { return integerSum{low: uint64(x), high: x >> 63} }
+
+func (s integerSum) plus(other integerSum) integerSum {
+	low, carry := bits.Add64(s.low, other.low, 0)
+	return integerSum{low, s.high + other.high + int64(carry)}
 }
 
 func (s integerSum) value() *big.Float {
@@ -25,12 +26,15 @@ func (s integerSum) value() *big.Float {
 // floatSum neither drifts nor overflows. cuda/sum.cuh has the same layout, and says how.
 type floatSum struct{ ordinary, huge compensatedSum }
 
-func (s *floatSum) add(x float64) {
+func floatSumOf(x float64) floatSum {
 	if math.Abs(x) < 0x1p960 {
-		s.ordinary.add(x)
-	} else {
-		s.huge.add(x * 0x1p-64)
+		return floatSum{ordinary: compensatedSum{rounded: x}}
 	}
+	return floatSum{huge: compensatedSum{rounded: x * 0x1p-64}}
+}
+
+func (s floatSum) plus(other floatSum) floatSum {
+	return floatSum{s.ordinary.plus(other.ordinary), s.huge.plus(other.huge)}
 }
 
 func (s floatSum) value() *big.Float {
@@ -39,11 +43,11 @@ func (s floatSum) value() *big.Float {
 
 type compensatedSum struct{ rounded, error float64 }
 
-func (s *compensatedSum) add(x float64) {
-	sum := s.rounded + x
+func (s compensatedSum) plus(other compensatedSum) compensatedSum {
+	sum := s.rounded + other.rounded
 	taken := sum - s.rounded
-	s.error += (s.rounded - (sum - taken)) + (x - taken)
-	s.rounded = sum
+	lost := (s.rounded - (sum - taken)) + (other.rounded - taken)
+	return compensatedSum{sum, s.error + other.error + lost}
 }
 
 func (s compensatedSum) value() *big.Float {

@@ -7,6 +7,7 @@
 #include "grid.cuh"
 
 constexpr int kVectorBytes = sizeof(uint4);
+constexpr int kCacheLineBytes = 128;
 
 // vector_stride is the distance from each of a thread's vectors to its next.
 __device__ inline u64 vector_stride() { return grid_threads() * kVectorBytes; }
@@ -15,12 +16,11 @@ __device__ inline u64 vector_stride() { return grid_threads() * kVectorBytes; }
 template <typename T, int N>
 struct Pack {
   static constexpr bool is_vector = N * sizeof(T) == kVectorBytes;
-  using Word = std::conditional_t<is_vector, uint4, u8>;
 
   T elements[N];
 
-  // An address that is less aligned than Word needs a narrower Unit.
-  template <typename Unit = Word>
+  // The address must be aligned for a Unit.
+  template <typename Unit = std::conditional_t<is_vector, uint4, u8>>
   __device__ static Pack load(const u8* from) {
     Unit units[sizeof(Pack) / sizeof(Unit)];
     auto source = reinterpret_cast<const Unit*>(from);
@@ -29,8 +29,15 @@ struct Pack {
   }
 
   __device__ void store(u8* to) const {
-    auto target = reinterpret_cast<Word*>(to);
-    for (Word word : bit_cast<Pack<Word, sizeof(Pack) / sizeof(Word)>>(*this).elements) *target++ = word;
+    if constexpr (is_vector) {
+      *reinterpret_cast<uint4*>(to) = bit_cast<uint4>(*this);
+    } else {
+      // Bytes are picked with PRMT because ptxas (12.0, and driver 580) compiles a plain store of a
+      // fresh f16's low byte as a conversion of its value.
+      uint2 bits{};
+      memcpy(&bits, this, sizeof(Pack));
+      for (u32 i = 0; i < sizeof(Pack); i++) to[i] = __byte_perm(bits.x, bits.y, i);
+    }
   }
 };
 
@@ -44,7 +51,8 @@ struct Split {
   u64 begin, end, size;
 
   __device__ Split(const u8* data, u64 size) : size(size) {
-    u64 lead = -u64(data) % kVectorBytes;
+    // Warps that share cache lines would write a third slower.
+    const u64 lead = -u64(data) % kCacheLineBytes;
     begin = lead % sizeof(T) == 0 ? min(lead, size) : size;
     end = size - (size - begin) % kVectorBytes;
   }
