@@ -1,0 +1,91 @@
+package tests
+
+import (
+	"io"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"gpufs/tests/mounttest"
+)
+
+// TestLargeFiles leaves out managed memory on the GPU, where this much of it is not safe.
+func TestLargeFiles(t *testing.T) {
+	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.HostUM, mounttest.GPUVMM} {
+		t.Run(kind.String(), func(t *testing.T) {
+			runOn(t, kind.Mount(t, "--size", "6G"), []mountCase{dataStaysOnTheDevice, offsetsPass4GiB})
+		})
+	}
+}
+
+func offsetsPass4GiB(t *testing.T, m *mounttest.Mount) {
+	const size = 4*GiB + 2*MiB
+	offsets := []int{GiB - 500, 2*GiB - 500, 4*GiB - 500, 4*GiB + MiB}
+	putZeros(t, "f", size)
+	writer := open(t, "f", os.O_WRONLY)
+	for _, offset := range offsets {
+		writeAt(t, writer, noise(offset, 1000), offset)
+	}
+
+	reader := open(t, "f", os.O_RDONLY)
+	for _, offset := range offsets {
+		requireBytes(t, slices.Concat(zeros(100), noise(offset, 1000), zeros(100)), readAt(t, reader, offset-100, 1200), "a patch")
+	}
+	requireBytes(t, zeros(2*MiB), readAt(t, reader, 0, 2*MiB), "where an offset cut to 32 bits would land")
+	assert.EqualValues(t, size, fstat(t, reader).Size)
+	assert.EqualValues(t, size, m.Space().Used)
+}
+
+// Overv/vramfs#34.
+func dataStaysOnTheDevice(t *testing.T, m *mounttest.Mount) {
+	size := int64(512 * MiB)
+	if m.Kind.GPU {
+		size = 4 * GiB
+	}
+	block := noise(1, MiB)
+	heapBefore, cacheBefore := privateMemory(t, m), pageCache(t)
+
+	writer := open(t, "f", os.O_WRONLY)
+	for range size / MiB {
+		write(t, writer, block)
+	}
+	require.NoError(t, writer.Close())
+
+	reader, got := open(t, "f", os.O_RDONLY), zeros(MiB)
+	for range size / MiB {
+		require.NoError(t, errorOf(io.ReadFull(reader, got)))
+		requireBytes(t, block, got, "a block")
+	}
+	assert.Less(t, privateMemory(t, m)-heapBefore, int64(256*MiB), "growth of the daemon")
+
+	// Other programs use the page cache too, so either being near the start or far below the peak will do.
+	cacheAtPeak := pageCache(t)
+	require.NoError(t, reader.Close())
+	eventually(t, func(t *assert.CollectT) {
+		assert.Less(t, pageCache(t), max(cacheBefore+size/2, cacheAtPeak-size/2), "page cache after the last close")
+	})
+}
+
+// privateMemory leaves out shared memory, which is what the host device is made of.
+func privateMemory(t *testing.T, m *mounttest.Mount) (bytes int64) {
+	for _, stat := range m.Processes() {
+		process, err := procfs.NewProc(stat.PID)
+		require.NoError(t, err)
+		status, err := process.NewStatus()
+		require.NoError(t, err)
+		bytes += int64(status.RssAnon)
+	}
+	return bytes
+}
+
+func pageCache(t require.TestingT) int64 {
+	proc, err := procfs.NewDefaultFS()
+	require.NoError(t, err)
+	info, err := proc.Meminfo()
+	require.NoError(t, err)
+	return int64(*info.CachedBytes - *info.ShmemBytes)
+}
