@@ -10,6 +10,8 @@ type Managed interface {
 	Advise(at Ptr, size int64, from, to Policy) error
 	// Policy reports the advice that holds throughout a range.
 	Policy(at Ptr, size int64) (Policy, error)
+	// LastPrefetch is empty unless all of a range was last prefetched to one place.
+	LastPrefetch(at Ptr, size int64) (Places, error)
 }
 
 // PageSize is the unit in which managed memory takes advice.
@@ -18,11 +20,11 @@ const PageSize = 4096
 // Place is where memory can reside: the CPU, or a GPU by its ordinal.
 type Place int
 
-// CPU is host memory. MaxGPUs bounds the ordinals.
-const (
-	CPU     Place = -1
-	MaxGPUs       = 63
-)
+// CPU is host memory.
+const CPU Place = -1
+
+// MaxGPUs bounds the ordinals.
+const MaxGPUs = 63
 
 // Places is a set of places.
 type Places uint64

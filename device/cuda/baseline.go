@@ -27,7 +27,7 @@ type Baseline struct {
 
 // WithBaseline runs use, which must keep the Baseline on its own goroutine.
 // Until use returns, the driver's pool keeps all that is freed, which is its fastest setting.
-func (d *Device) WithBaseline(use func(*Baseline) error) error {
+func (d *Device) WithBaseline(use func(*Baseline)) error {
 	const releaseThreshold = 4
 	runtime.LockOSThread() // the context stays bound from the first call below
 	defer runtime.UnlockOSThread()
@@ -44,7 +44,8 @@ func (d *Device) WithBaseline(use func(*Baseline) error) error {
 		return err
 	}
 	b.stream = queue.(*stream)
-	return errors.Join(use(b), b.Sync(), cuMemPoolTrimTo.call(b.pool, 0), queue.Close())
+	use(b)
+	return errors.Join(b.Sync(), cuMemPoolTrimTo.call(b.pool, 0), queue.Close())
 }
 
 // Alloc is cudaMalloc.

@@ -29,6 +29,7 @@ const (
 	rangeReadMostly = iota + 1
 	rangePreferredLocation
 	rangeAccessedBy
+	rangeLastPrefetch
 )
 
 // AllocManaged implements device.Managed.
@@ -68,19 +69,24 @@ func (d *Device) Advise(at device.Ptr, size int64, from, to device.Policy) error
 
 // Policy implements device.Managed.
 func (d *Device) Policy(at device.Ptr, size int64) (device.Policy, error) {
-	gpus, err := gpuCount()
-	query := func(attribute uintptr, count device.Place) []int32 {
-		values := make([]int32, count)
-		err = errors.Join(err, d.call(cuMemRangeGetAttribute,
-			uintptr(unsafe.Pointer(&values[0])), uintptr(4*count), attribute, uintptr(at), uintptr(size)))
-		return values
-	}
-	policy := device.Policy{
-		ReadMostly: query(rangeReadMostly, 1)[0] != 0,
-		Preferred:  placesOf(query(rangePreferredLocation, 1)),
-		AccessedBy: placesOf(query(rangeAccessedBy, gpus+1)),
-	}
-	return policy, err
+	gpus, errCount := gpuCount()
+	readMostly, errReadMostly := d.query(rangeReadMostly, at, size, 1)
+	preferred, errPreferred := d.query(rangePreferredLocation, at, size, 1)
+	accessedBy, errAccessedBy := d.query(rangeAccessedBy, at, size, int(gpus)+1)
+	policy := device.Policy{ReadMostly: readMostly[0] != 0, Preferred: placesOf(preferred), AccessedBy: placesOf(accessedBy)}
+	return policy, errors.Join(errCount, errReadMostly, errPreferred, errAccessedBy)
+}
+
+// LastPrefetch implements device.Managed.
+func (d *Device) LastPrefetch(at device.Ptr, size int64) (device.Places, error) {
+	last, err := d.query(rangeLastPrefetch, at, size, 1)
+	return placesOf(last), err
+}
+
+func (d *Device) query(attribute uintptr, at device.Ptr, size int64, count int) ([]int32, error) {
+	values := make([]int32, count)
+	return values, d.call(cuMemRangeGetAttribute,
+		uintptr(unsafe.Pointer(&values[0])), uintptr(4*count), attribute, uintptr(at), uintptr(size))
 }
 
 // placesOf reads the driver's list, in which -1 is the CPU and -2 is padding.

@@ -241,5 +241,14 @@ func (h *Hostile) Policy(at device.Ptr, size int64) (policy device.Policy, err e
 	return policy, err
 }
 
+// LastPrefetch implements device.Managed.
+func (h *Hostile) LastPrefetch(at device.Ptr, size int64) (places device.Places, err error) {
+	err = h.attempt("LastPrefetch", func() error {
+		places, err = h.inner.LastPrefetch(at, size)
+		return err
+	})
+	return places, err
+}
+
 // Close implements device.Device.
 func (h *Hostile) Close() error { return h.giveBack("Close", h.inner.Close) }

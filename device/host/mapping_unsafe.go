@@ -12,8 +12,8 @@ import (
 
 // mapping is a mapped chunk or a block of managed memory.
 type mapping struct {
-	access   device.Access
-	policies map[device.Ptr]device.Policy // by page; nil unless managed
+	access device.Access
+	pages  []page // nil unless managed
 }
 
 // Bytes views memory of a host device, whose addresses are this process's own.

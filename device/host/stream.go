@@ -78,23 +78,15 @@ func (s stream) Zero(dst device.Ptr, size int64) error {
 	}
 	clear(memory[:head])
 	clear(memory[tail:])
-	if s.isManaged(dst, size) {
+	if managed := s.withPages(dst, size, func([]page) {}) == nil; managed {
 		return unix.Madvise(memory[head:tail], unix.MADV_DONTNEED)
 	}
 	return unix.Madvise(memory[head:tail], unix.MADV_REMOVE)
 }
 
-func (s stream) isManaged(at device.Ptr, size int64) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.policiesOf(at, size) != nil
-}
-
 func (s stream) Prefetch(at device.Ptr, size int64, to device.Place) error {
-	if !s.isManaged(at, size) || device.PlacesOf(to)&known == 0 {
-		return errInvalid
-	}
-	return nil
+	places := device.PlacesOf(to)
+	return s.record(at, size, places, func(p *page) { p.prefetched = uint8(places) })
 }
 
 func (s stream) Discard(at device.Ptr, size int64) error { return s.Prefetch(at, size, 0) }
