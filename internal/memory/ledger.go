@@ -1,0 +1,254 @@
+// Package memory creates, counts and frees all the memory that files live in.
+//
+// A chunk is in one of three states: in use, by a file or as a region of small blocks; cached,
+// unmapped and waiting for reuse; or on its way back to the driver. Nothing here zeroes memory:
+// whoever claims a piece fills all of it before anyone can read it. Nothing here waits for streams
+// either: whoever frees a piece has waited for the work that touches it.
+package memory
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"gpufs/device"
+	"gpufs/internal/bytesize"
+	"gpufs/internal/refusal"
+	"gpufs/internal/suballoc"
+)
+
+// Piece is device memory that belongs to one file: a *Chunk, a *Block or a *Managed.
+type Piece interface {
+	// Address is zero for a chunk that is not mapped.
+	Address() device.Ptr
+	Free()
+}
+
+// Keeper holds descriptors outside this process, so that what they refer to outlives it.
+type Keeper interface {
+	Keep(key string, file *os.File) error
+	// Drop returns once the keeper has let go.
+	Drop(key string)
+}
+
+// NoKeeper keeps nothing.
+type NoKeeper struct{}
+
+// Keep implements Keeper.
+func (NoKeeper) Keep(string, *os.File) error { return nil }
+
+// Drop implements Keeper.
+func (NoKeeper) Drop(string) {}
+
+// Limits are in bytes, but for Descriptors.
+type Limits struct {
+	Size        int64 // device memory
+	KeepFree    int64 // device memory left to other programs
+	Reserve     int64 // device memory held even when unused
+	HostSize    int64 // host memory for parked files
+	Descriptors int64
+	NoCache     bool
+}
+
+// Urgency says how far a claim may go.
+type Urgency int
+
+const (
+	// Needed runs the reclaimers before it gives up.
+	Needed Urgency = iota
+	// Optional takes only what is free already.
+	Optional
+	// Exchange replaces memory that is freed straight after, so it may pass the limits for that
+	// moment. Otherwise a full mount could not shrink a file.
+	Exchange
+)
+
+// Reclaimer tries to free a number of bytes, and reports whether another call might free more.
+type Reclaimer func(shortfall int64) (again bool)
+
+// Ledger is safe for concurrent use.
+//
+// Lock order: growing, claiming, releasing, mu. Only mu is never held across a driver call.
+// Reclaimers run with none of them held.
+type Ledger struct {
+	dev    device.Device
+	limits Limits
+	keeper Keeper
+	log    logrus.FieldLogger
+
+	growing   sync.Mutex // one new region at a time
+	claiming  sync.Mutex // makes checking for room and taking it one step
+	releasing sync.Mutex // held while cached memory goes back
+
+	blocks     suballoc.Allocator
+	driverTime atomic.Int64
+	pinning    sync.Mutex   // one chunk is pinned at a time
+	moving     atomic.Int32 // moves under way, for which pinning pauses
+	unpinned   atomic.Int64 // bytes that wait to be pinned
+
+	mu          sync.Mutex
+	onDevice    account // chunks, regions and managed memory
+	onHost      account
+	own         account // just overhead
+	overhead    *Chunk
+	managed     int64 // the part of onDevice.held that the driver may not show as taken
+	regions     map[suballoc.RegionID]*Chunk
+	regionBytes int64
+	blockBytes  int64
+	addresses   int64 // reserved address space
+	descriptors int64
+	lastID      uint64
+	janitor     *time.Timer // nil unless there is something to tidy
+	closed      bool
+}
+
+// account counts one kind of memory.
+type account struct {
+	kind       string // as the Keeper knows it
+	held       int64  // in every state
+	idle       int64  // cached or on its way back
+	cache      []cached
+	reclaimers []Reclaimer
+}
+
+// New returns an empty ledger.
+func New(dev device.Device, limits Limits, keeper Keeper, log logrus.FieldLogger) *Ledger {
+	return &Ledger{
+		dev: dev, limits: limits, keeper: keeper, log: log,
+		onDevice: account{kind: "chunk"}, onHost: account{kind: "parked"}, own: account{kind: "overhead"},
+		regions: map[suballoc.RegionID]*Chunk{},
+	}
+}
+
+// Device is the device whose memory this is.
+func (l *Ledger) Device() device.Device { return l.dev }
+
+// Limits returns the limits.
+func (l *Ledger) Limits() Limits { return l.limits }
+
+// ReclaimWith sets what runs, in order and after the cache, when a claim does not fit.
+// It must be called before the first claim.
+func (l *Ledger) ReclaimWith(onDevice, onHost []Reclaimer) {
+	l.onDevice.reclaimers, l.onHost.reclaimers = onDevice, onHost
+}
+
+// shortage is the cause of a claim that does not fit.
+type shortage struct {
+	bytes int64
+	limit string
+}
+
+func (s shortage) Error() string {
+	return "no space: " + s.limit + " is " + bytesize.Format(s.bytes) + " short"
+}
+
+func short(bytes int64, limit string) error {
+	return refusal.New(unix.ENOSPC, "%w", shortage{bytes, limit})
+}
+
+// claim tries until the claim fits or there is nothing left to reclaim.
+func (l *Ledger) claim(from *account, urgency Urgency, try func() error) error {
+	var lack shortage
+	var err error
+	lacking := func() bool {
+		err = try()
+		return errors.As(err, &lack)
+	}
+	stillLacking := func() bool {
+		if !lacking() {
+			return false
+		}
+		l.emptyCache(from)
+		return lacking()
+	}
+	if !stillLacking() || urgency != Needed {
+		return err
+	}
+	for _, reclaim := range from.reclaimers {
+		for again := true; again; {
+			if again = reclaim(lack.bytes); !stillLacking() {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// room is how much more may be taken from the driver, and which limit says so.
+func (l *Ledger) room(urgency Urgency) (bytes int64, limit string, err error) {
+	defer l.timeDriver(time.Now())
+	free, err := l.dev.Free(l.dev.Info().Place)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Managed memory may move in at any time, and the driver does not say how much of it has.
+	free -= l.managed
+	switch underCap := l.limits.Size - l.onDevice.held; {
+	case urgency == Exchange:
+		return free, "the device", err
+	case underCap <= free-l.limits.KeepFree:
+		return underCap, "the mount's --size", err
+	}
+	return free - l.limits.KeepFree, "the device, less --keep-free,", err
+}
+
+// admit needs l.claiming.
+func (l *Ledger) admit(size int64, urgency Urgency) error {
+	room, limit, err := l.room(urgency)
+	if err == nil && size > room {
+		err = short(size-room, limit)
+	}
+	return err
+}
+
+// Available is how many bytes of chunks could be claimed without disturbing any file.
+func (l *Ledger) Available() (int64, error) {
+	l.mu.Lock()
+	idle := l.onDevice.idle
+	l.mu.Unlock()
+	room, _, err := l.room(Needed)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(0, room+min(idle, l.onDevice.idle)), err
+}
+
+// ClaimDescriptors counts descriptors that the caller is about to open. A negative count returns them.
+func (l *Ledger) ClaimDescriptors(count int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if count > 0 && l.descriptors+count > l.limits.Descriptors {
+		return refusal.New(unix.ENFILE, "%w", descriptorShortage{})
+	}
+	l.descriptors += count
+	return nil
+}
+
+// descriptorShortage is a shortage that emptying the cache can end.
+type descriptorShortage struct{}
+
+func (descriptorShortage) Unwrap() error { return shortage{} }
+func (descriptorShortage) Error() string {
+	return "the daemon is at its limit of open files; raise it with ulimit -n or LimitNOFILE before mounting"
+}
+
+func (l *Ledger) timeDriver(start time.Time) { l.driverTime.Add(int64(time.Since(start))) }
+
+// complain logs a failure to give something back, about which no caller could do anything.
+func (l *Ledger) complain(err error) {
+	if err != nil {
+		l.log.WithError(err).Error("cannot give memory back")
+	}
+}
+
+// fromDriver turns the driver's lack of memory, which it can have though it said there was room,
+// into a shortage.
+func fromDriver(err error, size int64) error {
+	if errors.Is(err, device.ErrNoMemory) {
+		return short(size, "the device")
+	}
+	return err
+}
