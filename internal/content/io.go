@@ -1,0 +1,97 @@
+package content
+
+import (
+	"gpufs/device"
+	"gpufs/internal/staging"
+)
+
+// MaxRead is the most that one Read may ask for.
+const MaxRead = staging.BufferSize
+
+// Read calls deliver once, unless it fails. The bytes are valid only during that call, and are fewer
+// than asked for only at the end of the file.
+func (f *File) Read(offset int64, size int, deliver func([]byte)) error {
+	if err := f.lease(0); err != nil {
+		return err
+	}
+	defer f.release(0)
+	end := offset + min(int64(size), f.layout.Size-offset)
+	if offset >= end {
+		deliver(nil)
+		return nil
+	}
+	if f.address != 0 {
+		limit := f.layout.Size
+		if f.writers > 0 { // the GPU may change any byte at any time, so none is fetched early
+			limit = end
+		}
+		return f.queue.Read(f.store.pool, f.address.Add(offset), int(end-offset), f.address.Add(limit), deliver)
+	}
+
+	var gathered []byte
+	gather := func(bytes []byte) { gathered = append(gathered, bytes...) }
+	for span := range f.layout.Spans(offset, end) {
+		switch {
+		case span.Host != nil && span.Size == end-offset:
+			gathered = span.Bytes()
+		case span.Host != nil:
+			gather(span.Bytes())
+		default:
+			if err := f.queue.Read(f.store.pool, span.Device, int(span.Size), span.Device.Add(span.Size), gather); err != nil {
+				return err
+			}
+		}
+	}
+	deliver(gathered)
+	return nil
+}
+
+// Write calls accepted as soon as the write is certain, so that the caller can go on while the data is
+// copied. Later reads see it. If it never reaches the device, everything later on the file fails.
+func (f *File) Write(offset int64, data []byte, accepted func()) error {
+	if err := f.lease(write); err != nil {
+		return err
+	}
+	defer f.release(write)
+	end := offset + int64(len(data))
+	f.unsynced.Store(true)
+	if err := f.grow(max(f.layout.Size, end), f.layout.Promised); err != nil {
+		return err
+	}
+	if !f.mapped {
+		if err := f.remap(); err != nil {
+			return err
+		}
+	}
+	accepted()
+
+	if f.address != 0 {
+		f.queue.Write(f.store.pool, f.address.Add(offset), data)
+		return nil
+	}
+	for span := range f.layout.Spans(offset, end) {
+		if part := data[span.Offset-offset:][:span.Size]; span.Host != nil {
+			copy(span.Bytes(), part)
+		} else {
+			f.queue.Write(f.store.pool, span.Device, part)
+		}
+	}
+	return nil
+}
+
+// Workspace is what a kernel needs besides its files.
+type Workspace struct {
+	*staging.Buffer
+	Scratch device.Ptr // at least a MiB of dirty device memory
+}
+
+// Compute lends files to work on the GPU, and waits for that. Only the first is written, if any is.
+func (s *Store) Compute(files []*File, writes bool, work func(Workspace, []Range) error) error {
+	return leaseOnDevice(files, writes, func(ranges []Range) error {
+		s.scratch.Lock()
+		defer s.scratch.Unlock()
+		return s.pool.Do(func(buffer *staging.Buffer) error {
+			return work(Workspace{buffer, s.canary.at.Add(canarySize)}, ranges)
+		})
+	})
+}

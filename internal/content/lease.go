@@ -1,0 +1,161 @@
+package content
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpufs/device"
+	"gpufs/internal/layout"
+)
+
+// use is what a lease is for. The zero use reads from the host.
+type use uint8
+
+const (
+	// write changes the file's bytes or its size.
+	write use = 1 << iota
+	// onDevice touches the bytes from the GPU, so it needs them there in one range.
+	onDevice
+	// exclusive changes no byte, but may change the layout.
+	exclusive
+)
+
+func (u use) isExclusive() bool { return u&(write|exclusive) != 0 }
+
+// lease is the way to a file's bytes. Until release, the layout is fit for the use and nobody else
+// changes it.
+func (f *File) lease(u use) error {
+	start := now()
+	f.lastUse.Store(start)
+	if err := f.store.checkCanary(start); err != nil {
+		return err
+	}
+	for !u.isExclusive() {
+		f.mu.RLock()
+		if f.ready(u) {
+			return f.admit(u)
+		}
+		f.mu.RUnlock()
+		if err := f.lease(u | exclusive); err != nil {
+			return err
+		}
+		f.mu.Unlock()
+	}
+	f.mu.Lock()
+	if err := f.prepare(u); err != nil {
+		f.mu.Unlock()
+		return err
+	}
+	return f.admit(u)
+}
+
+func (f *File) release(u use) {
+	if u.isExclusive() {
+		f.mu.Unlock()
+	} else {
+		f.mu.RUnlock()
+	}
+}
+
+func (f *File) ready(u use) bool {
+	if len(f.layout.Extents) == 0 || f.address != 0 {
+		return true
+	}
+	return f.mapped && u&onDevice == 0 && f.layout.Kind == layout.VMM
+}
+
+// prepare needs the exclusive lock.
+func (f *File) prepare(u use) error {
+	if !f.ready(u) {
+		if err := f.remap(); err != nil {
+			return err
+		}
+	}
+	if !f.ready(u) {
+		if err := f.wake(f.layout.Select(isParked)); err != nil {
+			return err
+		}
+		if err := f.straighten(); err != nil {
+			return err
+		}
+	}
+	if u&write != 0 && f.copies {
+		return f.dropCopies(isCopied)
+	}
+	return nil
+}
+
+// admit is the last step of a lease, which it releases if it fails.
+func (f *File) admit(u use) error {
+	if u&onDevice != 0 {
+		f.queue.Drain()
+	}
+	err := f.failure()
+	if err != nil {
+		f.release(u)
+	}
+	return err
+}
+
+// Range is a file's bytes on the device.
+type Range struct {
+	At   device.Ptr
+	Size int64
+}
+
+// leaseOnDevice leases several files, which need not differ, and passes their ranges in the order given.
+// Only the first is written, if any is.
+func leaseOnDevice(files []*File, writes bool, work func([]Range) error) error {
+	ordered := slices.SortedFunc(slices.Values(files), func(a, b *File) int { return cmp.Compare(a.id, b.id) })
+	for _, f := range slices.Compact(ordered) {
+		u := onDevice
+		if writes && f == files[0] {
+			u |= write
+		}
+		if err := f.lease(u); err != nil {
+			return err
+		}
+		defer f.release(u)
+	}
+	if writes {
+		if err := files[0].record(files[0].layout, State{Modified: true}); err != nil {
+			return err
+		}
+	}
+	ranges := make([]Range, len(files))
+	for i, f := range files {
+		ranges[i] = Range{f.address, f.layout.Size}
+	}
+	return work(ranges)
+}
+
+// patience is how long a reclaimer waits for a file. It outlasts a read or a write, but not a
+// claimant that is waiting for the reclaimer's own file.
+const patience = 50 * time.Millisecond
+
+// lockUnlessBusy takes the exclusive lock for a reclaimer, without counting as a use.
+func (f *File) lockUnlessBusy() bool {
+	if f.mu.TryLock() {
+		return true
+	}
+	if f.relayouts.Load() {
+		return false
+	}
+	locked, gaveUp := make(chan struct{}), make(chan struct{})
+	go func() {
+		f.mu.Lock()
+		select {
+		case locked <- struct{}{}:
+		case <-gaveUp:
+			f.mu.Unlock()
+		}
+	}()
+	select {
+	case <-locked:
+		return true
+	case <-time.After(patience):
+		close(gaveUp)
+		return false
+	}
+}

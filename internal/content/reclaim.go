@@ -1,0 +1,113 @@
+package content
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"gpufs/device"
+	"gpufs/internal/layout"
+	"gpufs/internal/memory"
+	"gpufs/internal/suballoc"
+)
+
+// trimAll takes back the room ahead of growing files.
+func (s *Store) trimAll() {
+	s.mu.RLock()
+	files := slices.Collect(maps.Keys(s.slack))
+	s.mu.RUnlock()
+	for _, f := range files {
+		if f.lockUnlessBusy() {
+			f.trim()
+			f.mu.Unlock()
+		}
+	}
+}
+
+// compactFor is the reclaimer that empties regions. It may move nearly all small files.
+func (s *Store) compactFor(int64) bool {
+	const worthMoving = 0.95
+	s.compact(worthMoving)
+	return false
+}
+
+// compactIdle is how long after the last removal of a small file sparse regions are given back.
+const compactIdle = 2 * time.Second
+
+// compactLater needs s.mu.
+func (s *Store) compactLater() {
+	const sparse = 0.5
+	switch {
+	case s.closed:
+	case s.compactor == nil:
+		s.compactor = time.AfterFunc(compactIdle, func() { s.compact(sparse) })
+	default:
+		s.compactor.Reset(compactIdle)
+	}
+}
+
+// compact moves the files out of each region that is less full than a share, the emptiest first.
+// They go to the holes in fuller regions, or to new ones.
+func (s *Store) compact(fullness float64) {
+	s.compacting.Lock()
+	defer s.compacting.Unlock()
+	regions := s.ledger.Regions()
+	share := func(r suballoc.RegionStats) float64 { return float64(r.Used) / float64(r.Size) }
+	regions = slices.DeleteFunc(regions, func(r suballoc.RegionStats) bool { return r.Used == 0 || share(r) >= fullness })
+	var holes int64
+	for _, region := range regions {
+		holes += region.Size - region.Used
+	}
+	if holes < 2*device.Granularity { // the last region that they move to will have a hole too
+		return
+	}
+	slices.SortFunc(regions, func(a, b suballoc.RegionStats) int { return cmp.Compare(share(a), share(b)) })
+	for _, region := range regions {
+		s.ledger.SetRegionClosed(region.ID, true)
+		defer s.ledger.SetRegionClosed(region.ID, false)
+	}
+
+	tenants := map[suballoc.RegionID][]*File{}
+	for _, f := range s.all() {
+		if f.mu.TryRLock() {
+			tenants[f.region()] = append(tenants[f.region()], f)
+			f.mu.RUnlock()
+		}
+	}
+	for _, region := range regions {
+		for _, f := range tenants[region.ID] {
+			if s.isClosed() || f.leave(region.ID) != nil {
+				return
+			}
+		}
+		s.ledger.FreeEmptyRegions()
+	}
+}
+
+func (s *Store) isClosed() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.closed
+}
+
+// region is zero unless the file is a block.
+func (f *File) region() suballoc.RegionID {
+	if block, ok := f.layout.Extent(0).Device.(*memory.Block); ok {
+		return block.Span().Region
+	}
+	return 0
+}
+
+func (f *File) leave(region suballoc.RegionID) error {
+	if !f.mu.TryLock() {
+		return nil
+	}
+	defer f.mu.Unlock()
+	if f.region() != region {
+		return nil
+	}
+	return f.relayout(edit{}, func(current layout.Layout) (layout.Layout, error) {
+		return f.backend().Replace(current, []int{0}, layout.Want{Urgency: exchange})
+	})
+}

@@ -1,0 +1,71 @@
+package content
+
+import (
+	"gpufs/internal/hint"
+	"gpufs/internal/layout"
+)
+
+// step plans the next layout, and claims its memory.
+type step func(layout.Layout) (layout.Layout, error)
+
+// edit says what a relayout does to the bytes. The zero edit keeps them all.
+type edit struct {
+	modified bool
+	hole     hint.Range // new memory holds zeros here
+}
+
+// relayout is the one way that a layout changes. It needs the exclusive lock. Each step claims memory,
+// which is filled and waited for. Then the result is committed, and only then is the old memory freed.
+// After an error the file is as it was. No step may drop what an earlier one claimed.
+func (f *File) relayout(e edit, steps ...step) error {
+	f.relayouts.Store(true)
+	defer f.relayouts.Store(false)
+	f.settle()
+
+	old, next := f.layout, f.layout
+	for _, step := range steps {
+		planned, err := step(next)
+		if err == nil {
+			err = f.store.fill(planned, next, e.hole)
+			next = planned
+		}
+		if err != nil {
+			next.FreeExcept(old, f.store.ledger)
+			return err
+		}
+	}
+	if err := f.commit(next, State{Layout: next.Save(f.lost), Modified: e.modified}); err != nil {
+		next.FreeExcept(old, f.store.ledger)
+		return err
+	}
+	old.FreeExcept(next, f.store.ledger)
+	// The change is made. If a chunk cannot be put in its place now, the next lease tries again.
+	if f.mapped {
+		_ = f.remap()
+	}
+	f.derive()
+	return nil
+}
+
+// commit makes a layout the file's own. Outside relayout, it may differ in its size alone.
+func (f *File) commit(next layout.Layout, state State) error {
+	if err := f.record(next, state); err != nil {
+		return err
+	}
+	f.staleTail = f.staleTail || next.Size < f.layout.Size
+	f.layout = next
+	return nil
+}
+
+func (f *File) record(l layout.Layout, state State) error {
+	state.Size, state.Allocated, state.Unsynced = l.Size, l.Allocated(), f.unsynced.Load()
+	return f.store.Record(f.id, state)
+}
+
+// remap puts the chunks at their addresses. These follow from the layout, and are no part of its record.
+func (f *File) remap() (err error) {
+	f.layout, err = f.backend().Map(f.layout)
+	f.mapped = err == nil
+	f.derive()
+	return err
+}
