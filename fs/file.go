@@ -1,0 +1,109 @@
+package fs
+
+import (
+	"bazil.org/fuse"
+	"golang.org/x/sys/unix"
+
+	"gpufs/internal/bytesize"
+	"gpufs/internal/hint"
+	"gpufs/internal/refusal"
+)
+
+func (s *Server) read(r *fuse.ReadRequest) error {
+	file, err := s.opened(idOf(r))
+	if err != nil {
+		return err
+	}
+	// Only direct reads name their caller's locks. The others fill the page cache.
+	if r.Flags&fuse.ReadLockOwner == 0 {
+		file.cached.Store(true)
+	} else if !s.mapsDirect && file.cached.Load() {
+		s.dropRange(idOf(r), r.Offset, r.Size) // an older kernel does not write mapped pages back first
+	}
+	return file.Read(r.Offset, r.Size, func(data []byte) { s.reply(&r.Header, data) })
+}
+
+var errTooBig = refusal.New(unix.EFBIG, "the offset is beyond any file")
+
+func (s *Server) write(r *fuse.WriteRequest) error {
+	id, h := idOf(r), handle(r.Handle)
+	writeback, direct := r.Flags&fuse.WriteCache != 0, r.Flags&fuse.WriteLockOwner != 0
+	if writeback {
+		h = 0 // the kernel picks any handle for these
+	}
+	file, err := s.written(id, h)
+	if err == nil && r.Offset > bytesize.Largest {
+		err = errTooBig
+	}
+	if err == nil && r.Flags&fuse.WriteKillSUIDGID != 0 {
+		err = s.volume.DropSetID(id)
+	}
+	if err != nil {
+		return err
+	}
+	staleCache := func() bool { return direct && file.cached.Load() }
+	if !s.mapsDirect && staleCache() {
+		s.dropRange(id, r.Offset, len(r.Data)) // an older kernel does not write mapped pages back first
+	}
+
+	// munmap waits for writeback, but sends no flush after it.
+	durable := writeback || r.FileFlags&unix.O_DSYNC != 0
+	body, answered := append32(nil, uint32(len(r.Data)), 0), false
+	err = file.Write(r.Offset, r.Data, func() {
+		if answered = !durable && !staleCache(); answered {
+			s.answer(&r.Header, body)
+		}
+	})
+	if err == nil && durable {
+		err = file.Sync()
+	}
+	if err != nil {
+		return err
+	}
+	if !answered {
+		if staleCache() {
+			s.dropRange(id, r.Offset, len(r.Data))
+		}
+		s.answer(&r.Header, body)
+	}
+	recycle(&r.Header)
+	return nil
+}
+
+func (s *Server) flush(r *fuse.FlushRequest) error {
+	if !handle(r.Handle).writable() {
+		return s.done(&r.Header, nil)
+	}
+	file, err := s.written(idOf(r), handle(r.Handle))
+	if err == nil {
+		err = file.Flush()
+	}
+	return s.done(&r.Header, err)
+}
+
+func (s *Server) fsync(r *fuse.FsyncRequest) error {
+	if r.Dir {
+		return s.done(&r.Header, nil)
+	}
+	file, err := s.written(idOf(r), handle(r.Handle))
+	if err == nil {
+		err = file.Sync()
+	}
+	return s.done(&r.Header, err)
+}
+
+// fallocate punches a hole by zeroing it, since files are not sparse. The kernel admits no other modes.
+func (s *Server) fallocate(r *fuse.FAllocateRequest) error {
+	file, err := s.written(idOf(r), handle(r.Handle))
+	span := hint.Range{Offset: int64(r.Offset), End: int64(r.Offset + r.Length)}
+	if err == nil && r.Mode&unix.FALLOC_FL_PUNCH_HOLE == 0 {
+		err = file.Allocate(span.End, r.Mode&unix.FALLOC_FL_KEEP_SIZE != 0)
+	}
+	if err == nil && r.Mode&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_ZERO_RANGE) != 0 {
+		err = file.Zero(span)
+	}
+	if err == nil && r.Uid != 0 { // the request does not say whether the caller has CAP_FSETID
+		err = s.volume.DropSetID(idOf(r))
+	}
+	return s.done(&r.Header, err)
+}

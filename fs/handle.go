@@ -1,0 +1,178 @@
+package fs
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"bazil.org/fuse"
+	"golang.org/x/sys/unix"
+
+	"gpufs/internal/content"
+	"gpufs/internal/refusal"
+	"gpufs/internal/tree"
+)
+
+// handle is all that is known of one open, so that it outlives the daemon: the generation that opened
+// it, and whether it can write.
+type handle uint64
+
+func (h handle) generation() uint32 { return uint32(h >> 1) }
+func (h handle) writable() bool     { return h&1 != 0 }
+
+// openFile is a file that has handles.
+type openFile struct {
+	*content.File
+	handles int // of this generation; guarded by openFiles.mu
+	// cached is set once the kernel may have pages of the file, which direct I/O must then keep right.
+	cached atomic.Bool
+	// closing is held while the last close drops those pages, and keeps a new open from adding any.
+	closing sync.Mutex
+}
+
+type openFiles struct {
+	mu   sync.RWMutex
+	byID map[tree.ID]*openFile
+}
+
+func (o *openFiles) find(id tree.ID) *openFile {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return o.byID[id]
+}
+
+// opened returns the file behind a request. One that an earlier daemon opened is taken up on first use.
+func (s *Server) opened(id tree.ID) (*openFile, error) {
+	if file := s.opens.find(id); file != nil {
+		return file, nil
+	}
+	return s.addHandles(id, 0)
+}
+
+func (s *Server) addHandles(id tree.ID, count int) (*openFile, error) {
+	contents, err := s.volume.File(id)
+	if err != nil {
+		return nil, err
+	}
+	s.opens.mu.Lock()
+	defer s.opens.mu.Unlock()
+	file := s.opens.byID[id]
+	if file == nil {
+		file = &openFile{File: contents}
+		file.cached.Store(id <= s.Inherited && !s.mapsDirect)
+		s.opens.byID[id] = file
+	}
+	file.handles += count
+	return file, nil
+}
+
+// noFlush is FOPEN_NOFLUSH, which saves a reader's close its round trip.
+const noFlush fuse.OpenResponseFlags = 1 << 5
+
+// cachedUpTo is the size above which even a reader bypasses the page cache.
+var cachedUpTo = int64(knob("CACHED", 1<<20))
+
+// bypassesCache is the page-cache policy. Direct I/O saves a copy and keeps the data out of host memory,
+// but mmap needs the cache, and so, on a kernel before 6.6, does every handle that might be mapped.
+// A small file is cached because a reader then learns of its end without asking.
+func (s *Server) bypassesCache(flags fuse.OpenFlags, size int64) bool {
+	if flags.IsWriteOnly() || flags&unix.O_DIRECT != 0 {
+		return true
+	}
+	return s.mapsDirect && (!flags.IsReadOnly() || size > cachedUpTo)
+}
+
+// replyOpen appends the new handle to the start of a reply. The kernel drops the file's cached pages
+// at every open, so each sees what the GPU has written.
+func (s *Server) replyOpen(h *fuse.Header, body []byte, attr *tree.Attr, flags fuse.OpenFlags) error {
+	file, err := s.addHandles(attr.ID, 1)
+	if err != nil {
+		return err
+	}
+	file.closing.Lock()
+	defer file.closing.Unlock()
+	file.Open()
+	opened, response := handle(s.generation)<<1|1, fuse.OpenDirectIO
+	if !s.bypassesCache(flags, attr.Size) {
+		response = 0
+		file.cached.Store(true)
+	}
+	if flags.IsReadOnly() {
+		opened, response = opened&^1, response|noFlush
+	}
+	s.reply(h, appendOpen(body, opened, response))
+	return nil
+}
+
+func (s *Server) open(r *fuse.OpenRequest) error {
+	if r.Dir {
+		r.Respond(&fuse.OpenResponse{})
+		return nil
+	}
+	node, err := s.volume.Tree.Inode(idOf(r))
+	if err != nil {
+		return err
+	}
+	return s.replyOpen(&r.Header, nil, &node.Attr, r.Flags)
+}
+
+func (s *Server) create(r *fuse.CreateRequest) error {
+	attr, err := s.make(&r.Header, tree.Create{Name: r.Name, Mode: unixMode(r.Mode)})
+	if err != nil {
+		return err
+	}
+	return s.replyOpen(&r.Header, entryOut(&attr), &attr, r.Flags)
+}
+
+// release drops the file's pages with its last handle, so that its data lives on the GPU only.
+func (s *Server) release(r *fuse.ReleaseRequest) {
+	if r.Respond(); r.Dir {
+		return
+	}
+	id, closed := idOf(r), 0
+	file, err := s.opened(id)
+	if err != nil {
+		return // removed and freed already
+	}
+	if handle(r.Handle).generation() == s.generation {
+		file.Close()
+		closed = 1
+	}
+	file.closing.Lock()
+	defer file.closing.Unlock()
+	switch {
+	case s.opens.leave(file, closed) > 0:
+	case id <= s.Inherited:
+		go s.DropPages(id)
+	case file.cached.Load():
+		// With no handle there is no request that this could wait for.
+		_ = s.conn.InvalidateNode(r.Node, 0, 0)
+	}
+	s.opens.forgetUnused(id, file)
+}
+
+func (o *openFiles) leave(file *openFile, handles int) (left int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	file.handles -= handles
+	return file.handles
+}
+
+func (o *openFiles) forgetUnused(id tree.ID, file *openFile) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if file.handles == 0 && o.byID[id] == file {
+		delete(o.byID, id)
+	}
+}
+
+var errInterrupted = refusal.New(unix.EIO, "the daemon died before all writes through this handle had reached the device")
+
+// written returns the file behind a handle, unless writes through the handle may have been lost.
+func (s *Server) written(id tree.ID, h handle) (*openFile, error) {
+	if h.writable() && h.generation() != s.generation {
+		if node, _ := s.volume.Tree.Inode(id); node.LostIn >= h.generation() {
+			return nil, errInterrupted
+		}
+	}
+	return s.opened(id)
+}

@@ -1,0 +1,78 @@
+// Package fs is the FUSE edge: the request loop, the page-cache policy, and errors as errno.
+// It is the only importer of bazil.org/fuse.
+package fs
+
+import (
+	"errors"
+
+	"bazil.org/fuse"
+
+	"gpufs/internal/tree"
+)
+
+// Kernel is this process's line to the kernel for one mount. It implements volume.Kernel.
+type Kernel struct {
+	conn       *fuse.Conn
+	fd         int
+	mapsDirect bool
+	opens      openFiles
+	Succession
+}
+
+// Succession is for a daemon that is one of several in turn.
+type Succession struct {
+	// Inherited is the last inode that an earlier daemon may have opened.
+	Inherited tree.ID
+	// Notify passes a message to Connection.Notify, in some other process if it can. The kernel may
+	// make such a call wait for a request, unkillably. A daemon killed in that wait would never end.
+	Notify func(message []byte)
+}
+
+// Open starts to use a connection, which stays the caller's to close.
+func (c *Connection) Open(succession Succession) (*Kernel, error) {
+	file, err := c.clone()
+	if err != nil {
+		return nil, err
+	}
+	return &Kernel{
+		conn: adopt(file), fd: int(file.Fd()), mapsDirect: c.MapsDirect, Succession: succession,
+		opens: openFiles{byID: map[tree.ID]*openFile{}},
+	}, nil
+}
+
+// Notify sends a notification, which fails only if the kernel has nothing that it applies to.
+func (c *Connection) Notify(message []byte) { _, _ = c.File.Write(message) }
+
+// Close fails the requests that are still unanswered.
+func (k *Kernel) Close() error { return k.conn.Close() }
+
+// DropAttributes implements volume.Kernel.
+func (k *Kernel) DropAttributes(id tree.ID) (known bool) {
+	return !errors.Is(k.conn.InvalidateNode(fuse.NodeID(id), -1, 0), fuse.ErrNotCached)
+}
+
+// DropPages implements volume.Kernel.
+func (k *Kernel) DropPages(id tree.ID) {
+	if file := k.opens.find(id); id <= k.Inherited || file != nil && file.cached.Load() {
+		k.dropRange(id, 0, 0)
+	} else {
+		k.DropAttributes(id)
+	}
+}
+
+// dropRange takes size 0 for all.
+func (k *Kernel) dropRange(id tree.ID, offset int64, size int) {
+	const invalidateInode = 2
+	k.notify(invalidateInode, append64(nil, uint64(id), uint64(offset), uint64(size)))
+}
+
+// DropName makes the kernel look a name up again. It waits for requests in that directory.
+func (k *Kernel) DropName(parent tree.ID, name string) {
+	// Just expiring the entry spares working directories and mounts below it if it proves right.
+	const invalidateEntry, expireOnly = 3, 1
+	k.notify(invalidateEntry, append(append32(append64(nil, uint64(parent)), uint32(len(name)), expireOnly), name+"\x00"...))
+}
+
+func (k *Kernel) notify(code uint32, body []byte) {
+	k.Notify(append(append64(append32(nil, uint32(headerSize+len(body)), code), 0), body...))
+}
