@@ -21,8 +21,12 @@ type command struct {
 }
 
 var commands = []command{
+	mountCommand,
+	unmountCommand,
+	restartCommand,
 	benchCommand,
 	versionCommand,
+	daemonCommand,
 }
 
 // usageError is a mistake on the command line.
@@ -108,7 +112,9 @@ func overview() string {
 	var text strings.Builder
 	text.WriteString("gpufs is /dev/shm for the GPU: a filesystem whose files are GPU buffers.\n\nCommands:\n")
 	for _, c := range commands {
-		fmt.Fprintf(&text, "  %-9s %s\n", c.name, c.summary)
+		if c.summary != "" {
+			fmt.Fprintf(&text, "  %-9s %s\n", c.name, c.summary)
+		}
 	}
 	text.WriteString("\nRun gpufs COMMAND --help for its flags.\n")
 	return text.String()

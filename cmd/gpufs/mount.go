@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"gpufs/internal/mounts"
+	"gpufs/internal/supervisor"
+)
+
+var mountCommand = command{
+	name:     "mount",
+	operands: "DIR",
+	summary:  "Mount GPU memory on a directory",
+	setup: func(flags *pflag.FlagSet) func([]string) error {
+		foreground := flags.BoolP("foreground", "f", false, "stay in the foreground")
+		m := declareMountFlags(flags)
+		flags.FuncP("options", "o", "any of these flags as `name=value,...`", m.applyOptions)
+		return func(operands []string) error {
+			dir, err := onePath(operands)
+			if err != nil {
+				return err
+			}
+			if err = mount(dir, m, *foreground); err != nil && *foreground && report(err.Error()) {
+				return exitError{status: 1}
+			}
+			return err
+		}
+	},
+}
+
+func mount(dir string, m *mountFlags, foreground bool) error {
+	if err := m.check(); err != nil {
+		return err
+	}
+	log, err := m.open()
+	if err != nil {
+		return err
+	}
+	if dir, err = mounts.CheckPoint(dir); err != nil {
+		return err
+	}
+	program, err := installedProgram()
+	if err != nil {
+		return err
+	}
+	args := append(m.args(), "--", dir)
+	if !foreground {
+		return mountInBackground(program, args, log)
+	}
+
+	// The mount must not keep its user's directory busy.
+	if err := os.Chdir("/"); err != nil {
+		return err
+	}
+	return supervisor.Run(supervisor.Config{
+		Program: program, DaemonArgs: slices.Concat([]string{daemonCommand.name}, args), Dir: dir,
+		Stop: stopSignals(), Log: log,
+		Mounted: func() {
+			log.WithField("dir", dir).Info("mounted")
+			report(mounted)
+		},
+	})
+}
+
+// installedProgram keeps symbolic links, since an upgrade may work by changing one.
+func installedProgram() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	if path, err := exec.LookPath(os.Args[0]); err == nil {
+		if target, _ := mounts.RealPath(path); target == self {
+			return filepath.Abs(path)
+		}
+	}
+	return self, nil
+}
+
+func stopSignals() <-chan os.Signal {
+	signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE) // a closed terminal must not erase the files
+	stop := make(chan os.Signal, 1)
+	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
+	return stop
+}
+
+// mounted is what a supervisor in the background writes to its standard output, a pipe, instead of an error.
+const mounted = "mounted"
+
+// mountInBackground starts the supervisor, and returns what that reports.
+func mountInBackground(program string, args []string, log *logrus.Logger) error {
+	child := exec.Command(program, slices.Concat([]string{"mount", "--foreground"}, args)...)
+	child.Env = append(os.Environ(), backgroundVariable+"=1")
+	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if log.Out != os.Stderr && log.Out != io.Discard {
+		child.Stderr = log.Out // a panic goes to the log file
+	}
+	pipe, err := child.StdoutPipe()
+	if err == nil {
+		err = child.Start()
+	}
+	if err != nil {
+		return err
+	}
+	switch report, _ := io.ReadAll(pipe); string(report) {
+	case mounted:
+		return nil
+	case "":
+		return fmt.Errorf("the supervisor ended before mounting: %w", child.Wait())
+	default:
+		_ = child.Wait() // until it has cleaned up
+		return errors.New(string(report))
+	}
+}
+
+// report tells the gpufs mount that is waiting, if there is one, and returns whether there was.
+func report(text string) bool {
+	if os.Getenv(backgroundVariable) == "" {
+		return false
+	}
+	_, err := os.Stdout.WriteString(text)
+	// The descriptor stays taken, so that no file gets its number.
+	return errors.Join(err, unix.Dup3(syscall.Stdin, syscall.Stdout, 0)) == nil
+}

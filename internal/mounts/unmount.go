@@ -1,0 +1,107 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"gpufs/fs"
+	"gpufs/internal/rundir"
+)
+
+// exitPatience is how long the mount's processes get to end by themselves.
+const exitPatience = 10 * time.Second
+
+// Unmount returns once the mount's memory is free. Unless forced, it refuses a mount that is in use.
+func (m *Mount) Unmount(force bool) error {
+	supervisor, alive := m.supervisor()
+	if alive {
+		defer unix.Close(supervisor)
+	}
+	// The files of a dead mount are gone already, so its users have nothing to lose.
+	dead := !alive && errors.Is(unix.Statfs(m.Mountpoint, &unix.Statfs_t{}), unix.ENOTCONN)
+	if err := fs.Unmount(m.Mountpoint, force || dead); err != nil {
+		if holders := m.holders(); len(holders) > 0 {
+			return fmt.Errorf("%q is busy: in use by %s; end them, or use --force", m.Mountpoint, strings.Join(holders, ", "))
+		}
+		return err
+	}
+	if dead {
+		rundir.Remove(m.ControlSocket())
+		rundir.Remove(m.SupervisorSocket())
+	}
+	if !alive || m.boundElsewhere() && !force {
+		return nil
+	}
+	if force {
+		if err := unix.PidfdSendSignal(supervisor, unix.SIGTERM, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("cannot stop the supervisor: %w", err)
+		}
+	}
+	return awaitExit(supervisor)
+}
+
+// supervisor returns a pidfd.
+func (m *Mount) supervisor() (pidfd int, alive bool) {
+	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: m.SupervisorSocket()})
+	if err != nil {
+		return 0, false
+	}
+	defer conn.Close()
+	peer, err := rundir.Peer(conn)
+	if err != nil || int(peer.Uid) != m.Owner {
+		return 0, false
+	}
+	pidfd, err = unix.PidfdOpen(int(peer.Pid), 0)
+	return pidfd, err == nil
+}
+
+func awaitExit(pidfd int) error {
+	for {
+		switch exited, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(exitPatience.Milliseconds())); {
+		case errors.Is(err, unix.EINTR):
+		case err == nil && exited == 0:
+			return errors.New("the directory is unmounted, but the files live on: a container probably has them mounted too")
+		default:
+			return err
+		}
+	}
+}
+
+// boundElsewhere reports whether a bind mount keeps the filesystem alive.
+func (m *Mount) boundElsewhere() bool {
+	others, _ := mountinfo.GetMounts(func(other *mountinfo.Info) (skip, stop bool) {
+		return other.FSType != fs.Type || other.Major != m.Major || other.Minor != m.Minor, false
+	})
+	return len(others) > 0
+}
+
+// holders names the visible processes that have something in the mount open, mapped or current.
+func (m *Mount) holders() (names []string) {
+	inside := func(path string) bool {
+		return path == m.Mountpoint || strings.HasPrefix(path, m.Mountpoint+string(filepath.Separator))
+	}
+	processes, _ := procfs.AllProcs()
+	for _, process := range processes {
+		// Errors are processes that have ended, or that belong to other users.
+		paths, _ := process.FileDescriptorTargets()
+		cwd, _ := process.Cwd()
+		mappings, _ := process.ProcMaps()
+		for _, mapping := range mappings {
+			paths = append(paths, mapping.Pathname)
+		}
+		if slices.ContainsFunc(append(paths, cwd), inside) {
+			command, _ := process.Comm()
+			names = append(names, fmt.Sprintf("%q (pid %d)", command, process.PID))
+		}
+	}
+	return names
+}

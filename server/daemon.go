@@ -1,0 +1,60 @@
+package server
+
+import (
+	"os"
+
+	"gpufs/device"
+	"gpufs/internal/memory"
+)
+
+// Ward is a daemon's line to its supervisor.
+type Ward interface {
+	memory.Keeper
+	Inherit() (map[string]*os.File, error)
+	Notify(notification []byte) bool
+	Ready()
+	HandOvers() <-chan chan<- error
+	Gone() <-chan struct{}
+}
+
+// RunDaemon serves under a supervisor. It returns nil once the mount has ended, as it does when stop
+// yields, and otherwise the reason why another daemon must take over. Either way it frees nothing:
+// the process must exit.
+func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <-chan os.Signal) error {
+	kept, err := ward.Inherit()
+	if err != nil {
+		return err
+	}
+	s, err := start(dir, dev, options, ward, kept)
+	if err != nil {
+		return err
+	}
+	s.volume.Reap()
+	ward.Ready()
+	for {
+		select {
+		case <-s.loop.Ended():
+			if err := s.loop.Err(); err != nil {
+				return err
+			}
+			return s.disconnect()
+		case <-stop:
+			if err := s.disconnect(); err != nil {
+				s.log.WithError(err).Error("cannot unmount")
+			}
+			return nil
+		case err := <-s.volume.Poisoned():
+			s.pause() // so that the requests in progress get their errors
+			return err
+		case result := <-ward.HandOvers():
+			s.pause()
+			err := s.volume.Store.HandOver()
+			if result <- err; err == nil {
+				<-ward.Gone() // the supervisor kills this process, unless it dies first
+			}
+			if err := s.serve(); err != nil {
+				return err
+			}
+		}
+	}
+}
