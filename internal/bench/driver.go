@@ -1,28 +1,28 @@
 package bench
 
-import (
-	"gpufs/device"
-	"gpufs/device/cuda"
-)
+import "gpufs/device/cuda"
 
-// onDriver measures a baseline that is made of the CUDA driver's own calls.
-func (s *suite) onDriver(measure func(*suite, *cuda.Baseline) samples) samples {
-	gpu, ok := s.device.(*cuda.Device)
-	if !ok {
-		return samples{err: device.ErrUnsupported}
-	}
-	var result samples
-	err := gpu.WithBaseline(func(driver *cuda.Baseline) error {
-		result = measure(s, driver)
-		return nil
-	})
-	return result.spoiledBy(err)
+// driverWay is how a CUDA program would do some work without gpufs.
+type driverWay struct {
+	label   string
+	measure func(*suite, *cuda.Baseline) samples
 }
 
-// gpuOnly leaves these baselines out on the host device, which has no driver.
-func (s *suite) gpuOnly(baselines ...figure) []figure {
-	if s.onHost() {
-		return nil
+// onDriver measures each way, and returns a function that sums them up as baselines for a row.
+// There are none on the host device, which has no driver.
+func (s *suite) onDriver(ways ...driverWay) func(summary func(samples) figure) []figure {
+	var results []samples
+	if gpu, ok := s.device.(*cuda.Device); ok {
+		for _, way := range ways {
+			var result samples
+			err := gpu.WithBaseline(func(driver *cuda.Baseline) { result = way.measure(s, driver) })
+			results = append(results, result.spoiledBy(err))
+		}
 	}
-	return baselines
+	return func(summary func(samples) figure) (baselines []figure) {
+		for i, result := range results {
+			baselines = append(baselines, summary(result).as(ways[i].label))
+		}
+		return baselines
+	}
 }

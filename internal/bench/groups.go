@@ -22,7 +22,8 @@ var groups = []group{
 	{"grow", growGroup, time.Minute},
 	{"footprint", footprintGroup, 2 * time.Minute},
 	{"small", smallGroup, 2 * time.Minute},
-	{"million", millionGroup, 5 * time.Minute},
+	{"alloc", allocGroup, time.Minute},
+	{"million", millionGroup, 15 * time.Minute},
 }
 
 // Groups returns the names of the groups, in the order in which they run.

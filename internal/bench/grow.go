@@ -26,10 +26,6 @@ func growthFrom(s *suite, from int64) growth { return growth{from, pick(s, 50, 4
 // after returns the size once this many steps are done.
 func (g growth) after(steps int) int64 { return g.from + int64(steps)*growthStep }
 
-func (g growth) String() string {
-	return fmt.Sprintf("by %s from %s", bytesize.Format(growthStep), bytesize.Format(g.from))
-}
-
 // growGroup has no peers: their truncate makes a sparse file, and claims no memory.
 func growGroup(s *suite) error {
 	if err := truncateFromEmpty(s); err != nil {
@@ -44,16 +40,18 @@ func growGroup(s *suite) error {
 	for i, from := range []int64{growthStep, large} {
 		g := growthFrom(s, from)
 		// The files stay, so that the second cannot reuse the first one's chunks.
-		ours := g.byTruncating(s, filepath.Join(m.dir, fmt.Sprint(i)))
-		copying, pooled := s.onDriver(g.byCopying), s.onDriver(g.byPool)
-		row := func(name string, summary func(samples) figure) {
-			s.add(fmt.Sprintf("ftruncate %v, %s of %d", g, name, g.steps), microseconds, summary(ours),
-				s.gpuOnly(summary(copying).as("alloc, copy, free"), summary(pooled).as("cudaMallocAsync"))...)
-		}
-		row("median", samples.median)
-		row("mean", samples.mean)
+		g.addRows(s, "ftruncate", g.byTruncating(s, filepath.Join(m.dir, fmt.Sprint(i))),
+			driverWay{"alloc, copy, free", g.byCopying}, driverWay{"cudaMallocAsync", g.byPool})
 	}
 	return nil
+}
+
+// addRows shows the mean too, because the median hides the steps that map room for the next ones.
+func (g growth) addRows(s *suite, verb string, ours samples, ways ...driverWay) {
+	driver := s.onDriver(ways...)
+	work := fmt.Sprintf("%s by %s from %s", verb, bytesize.Format(growthStep), bytesize.Format(g.from))
+	s.add(work+", median step", microseconds, ours.median(), driver(samples.median)...)
+	s.add(work+", mean step", microseconds, ours.mean(), driver(samples.mean)...)
 }
 
 // truncateFromEmpty has a mount to itself, so that no memory is cached before or after.

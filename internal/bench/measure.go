@@ -106,6 +106,12 @@ func timed(work func() error) (float64, error) {
 	return time.Since(start).Seconds(), err
 }
 
+// timeEach is each, and returns the seconds that a call takes on average.
+func (s *suite) timeEach(n int, do func(i int) error) (float64, error) {
+	total, err := timed(func() error { return s.each(n, do) })
+	return total / float64(n), err
+}
+
 // rate returns how much work gets done in a second, given that it says how much it did.
 func rate(work func() (int64, error)) (float64, error) {
 	start := time.Now()

@@ -42,57 +42,51 @@ func (s *suite) mount(flags ...string) (*mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.atEnd(func() error { return os.Remove(root) })
-	if err := s.gpufs(slices.Concat([]string{"mount", "--device", s.Device}, flags, []string{root})...); err != nil {
+	log := root + ".log"
+	s.atEnd(func() error { return errors.Join(checkLog(log), os.RemoveAll(log), os.Remove(root)) })
+	args := slices.Concat([]string{"mount", "--device", s.Device, "--log-level", "error", "--log-file", log}, flags, []string{root})
+	if err := s.gpufs(args...); err != nil {
 		return nil, err
 	}
 	detach := func() error { return s.gpufs("unmount", "--force", root) }
-	m := &mount{root: root, dir: filepath.Join(root, "bench")}
-	if m.daemon, err = daemonOf(root); err != nil {
+	daemon, err := daemonOf(root)
+	if err != nil {
 		return nil, errors.Join(err, detach())
 	}
-	pidfd, err := unix.PidfdOpen(m.daemon, 0)
-	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("pidfd_open", err), detach())
-	}
-	m.unmount = sync.OnceValue(func() error { return errors.Join(stop(pidfd, detach), unix.Close(pidfd)) })
+	m := &mount{root: root, dir: filepath.Join(root, "bench"), daemon: daemon.Pid}
+	m.unmount = sync.OnceValue(func() error {
+		err := detach()
+		if err != nil {
+			_ = daemon.Kill() // it has hung, or else has gone already
+		}
+		return err
+	})
 	s.atEnd(m.unmount)
 	// Nothing else frees a call that is stuck in the mount. The group's end reports the error.
 	context.AfterFunc(s.ctx, func() { _ = m.unmount() })
 	return m, os.Mkdir(m.dir, 0o700)
 }
 
-func daemonOf(root string) (int, error) {
-	var pid [20]byte
-	n, err := unix.Getxattr(root, "user.gpufs.pid", pid[:])
+func daemonOf(root string) (*os.Process, error) {
+	var text [20]byte
+	n, err := unix.Getxattr(root, "user.gpufs.pid", text[:])
 	if err != nil {
-		return 0, pathError("ask for the daemon's pid of", root, err)
+		return nil, pathError("ask for the daemon's pid of", root, err)
 	}
-	return strconv.Atoi(string(bytes.TrimSpace(pid[:n])))
+	pid, err := strconv.Atoi(string(text[:n]))
+	if err != nil {
+		return nil, err
+	}
+	return os.FindProcess(pid)
 }
 
-// stop detaches a mount and waits for its daemon to exit, killing one that does not.
-func stop(pidfd int, detach func() error) error {
-	err := detach()
-	if err == nil {
-		err = awaitExit(pidfd)
+// checkLog fails if the daemon logged an error or crashed, which says more than the EIO that a row saw.
+func checkLog(path string) error {
+	const enough = 2000
+	if log, _ := os.ReadFile(path); len(log) > 0 { // a mount that was refused may have made none
+		return fmt.Errorf("the daemon logged: %s", bytes.TrimSpace(log[:min(len(log), enough)]))
 	}
-	if err != nil {
-		// Either may find its work already done.
-		_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
-		_ = detach()
-	}
-	return err
-}
-
-func awaitExit(pidfd int) error {
-	exited, err := uninterrupted(func() (int, error) {
-		return unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
-	})
-	if err == nil && exited == 0 {
-		return errors.New("the daemon outlived its mount")
-	}
-	return err
+	return nil
 }
 
 // gpufs runs a subcommand. An interrupt does not cut it short, which could leave a mount behind.

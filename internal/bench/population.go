@@ -94,11 +94,11 @@ func (p population) time(s *suite, order []operation, batch func(pass int) []int
 			unlinking: func(i int) error { return unlink(files[i].path) },
 		}
 		for _, op := range order {
-			total, err := timed(func() error { return s.each(len(files), do[op]) })
+			each, err := s.timeEach(len(files), do[op])
 			if err != nil {
 				return err
 			}
-			seconds[op] = append(seconds[op], total/float64(len(files)))
+			seconds[op] = append(seconds[op], each)
 		}
 		return s.each(len(files), func(i int) error { return files[i].check(got[i]) })
 	})
