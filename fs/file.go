@@ -9,15 +9,17 @@ import (
 	"gpufs/internal/refusal"
 )
 
+// isDirect is false for a read that fills the page cache, and so names no caller's locks.
+func isDirect(r *fuse.ReadRequest) bool { return r.Flags&fuse.ReadLockOwner != 0 }
+
 func (s *Server) read(r *fuse.ReadRequest) error {
 	file, err := s.opened(idOf(r))
 	if err != nil {
 		return err
 	}
-	// Only direct reads name their caller's locks. The others fill the page cache.
-	if r.Flags&fuse.ReadLockOwner == 0 {
+	if !isDirect(r) {
 		file.cached.Store(true)
-	} else if !s.mapsDirect && file.cached.Load() {
+	} else if !s.MapsDirect && file.cached.Load() {
 		s.dropRange(idOf(r), r.Offset, r.Size) // an older kernel does not write mapped pages back first
 	}
 	return file.Read(r.Offset, r.Size, func(data []byte) { s.reply(&r.Header, data) })
@@ -42,7 +44,7 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 		return err
 	}
 	staleCache := func() bool { return direct && file.cached.Load() }
-	if !s.mapsDirect && staleCache() {
+	if !s.MapsDirect && staleCache() {
 		s.dropRange(id, r.Offset, len(r.Data)) // an older kernel does not write mapped pages back first
 	}
 

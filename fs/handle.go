@@ -58,7 +58,7 @@ func (s *Server) addHandles(id tree.ID, count int) (*openFile, error) {
 	file := s.opens.byID[id]
 	if file == nil {
 		file = &openFile{File: contents}
-		file.cached.Store(id <= s.Inherited && !s.mapsDirect)
+		file.cached.Store(id <= s.Inherited && !s.MapsDirect)
 		s.opens.byID[id] = file
 	}
 	file.handles += count
@@ -67,19 +67,6 @@ func (s *Server) addHandles(id tree.ID, count int) (*openFile, error) {
 
 // noFlush is FOPEN_NOFLUSH, which saves a reader's close its round trip.
 const noFlush fuse.OpenResponseFlags = 1 << 5
-
-// cachedUpTo is the size above which even a reader bypasses the page cache.
-var cachedUpTo = int64(knob("CACHED", 1<<20))
-
-// bypassesCache is the page-cache policy. Direct I/O saves a copy and keeps the data out of host memory,
-// but mmap needs the cache, and so, on a kernel before 6.6, does every handle that might be mapped.
-// A small file is cached because a reader then learns of its end without asking.
-func (s *Server) bypassesCache(flags fuse.OpenFlags, size int64) bool {
-	if flags.IsWriteOnly() || flags&unix.O_DIRECT != 0 {
-		return true
-	}
-	return s.mapsDirect && (!flags.IsReadOnly() || size > cachedUpTo)
-}
 
 // replyOpen appends the new handle to the start of a reply. The kernel drops the file's cached pages
 // at every open, so each sees what the GPU has written.

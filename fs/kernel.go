@@ -12,10 +12,10 @@ import (
 
 // Kernel is this process's line to the kernel for one mount. It implements volume.Kernel.
 type Kernel struct {
-	conn       *fuse.Conn
-	fd         int
-	mapsDirect bool
-	opens      openFiles
+	conn  *fuse.Conn
+	fd    int
+	opens openFiles
+	Identity
 	Succession
 }
 
@@ -35,7 +35,7 @@ func (c *Connection) Open(succession Succession) (*Kernel, error) {
 		return nil, err
 	}
 	return &Kernel{
-		conn: adopt(file), fd: int(file.Fd()), mapsDirect: c.MapsDirect, Succession: succession,
+		conn: adopt(file), fd: int(file.Fd()), Identity: c.Identity, Succession: succession,
 		opens: openFiles{byID: map[tree.ID]*openFile{}},
 	}, nil
 }

@@ -1,6 +1,7 @@
 package fs
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -25,9 +26,7 @@ var (
 	// Waking a sleeping thread costs more than serving a request, so a reader keeps asking this long.
 	spinFor = time.Duration(knob("SPIN", 200)) * time.Microsecond
 	// A reader that is not the only one to listen gives up sooner.
-	helpFor = time.Duration(knob("HELP", 20)) * time.Microsecond
-	// backlog is how many requests in a row a reader must find waiting before it calls for help.
-	backlog    = knob("BACKLOG", 3)
+	helpFor    = time.Duration(knob("HELP", 20)) * time.Microsecond
 	maxReaders = int32(knob("READERS", max(2, runtime.GOMAXPROCS(0)/2)))
 )
 
@@ -74,22 +73,32 @@ func (l *Loop) recruit() {
 }
 
 func (l *Loop) read() {
-	for streak := 0; ; {
+	var last uint32 // the last caller
+	for {
 		request := l.poll()
-		if streak++; request == nil {
-			if request, streak = l.listen(), 0; request == nil {
+		if request == nil {
+			if request = l.listen(); request == nil {
 				return
 			}
-		}
-		l.started.Add(1)
-		if streak >= backlog && l.listening.Load() == 0 && l.readers.Load() < maxReaders && !l.stopping.Load() {
-			streak = 0
+		} else if overlaps(request, last) && l.listening.Load() == 0 && l.readers.Load() < maxReaders && !l.stopping.Load() {
 			l.recruit()
 		}
+		l.started.Add(1)
+		last = cmp.Or(request.Hdr().Pid, last)
 		if l.handle(request); l.stopping.Load() {
 			return
 		}
 	}
+}
+
+// overlaps reports whether a request that was found waiting had to wait for someone else's. If it is
+// just the last caller's next, another reader would only get in the way.
+func overlaps(request fuse.Request, last uint32) bool {
+	if read, ok := request.(*fuse.ReadRequest); ok && !read.Dir && !isDirect(read) {
+		return true // the kernel sends these in bursts
+	}
+	caller := request.Hdr().Pid // zero for what the kernel sends by itself
+	return caller != 0 && caller != last
 }
 
 // poll returns a request that is waiting, or nil.

@@ -17,9 +17,6 @@ import (
 // Type is how a mount shows in the mount table.
 const Type = "fuse.gpufs"
 
-// readAheadKB serves mmap and other reads through the page cache.
-const readAheadKB = "4096"
-
 // Connection is the kernel's end of a mount. It lasts while any process holds File or a clone of it.
 type Connection struct {
 	File *os.File
@@ -71,8 +68,7 @@ func Mount(dir string, allowOther bool) (*Connection, error) {
 		return nil, errors.Join(err, file.Close(), Unmount(dir, true))
 	}
 	c.Major, c.Minor = mount.Major, mount.Minor
-	// Only root may.
-	_ = os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", c.Major, c.Minor), []byte(readAheadKB), 0)
+	c.raiseReadAhead()
 	return c, nil
 }
 
