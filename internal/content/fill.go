@@ -7,15 +7,19 @@ import (
 	"gpufs/internal/hint"
 	"gpufs/internal/layout"
 	"gpufs/internal/memory"
+	"gpufs/internal/staging"
 )
 
-// move fills one span from another of the same size, or with zeros if that is empty.
-type move struct{ to, from layout.Span }
+// move fills a span from another of the same size, or from data, or with neither, with zeros.
+type move struct {
+	to, from layout.Span
+	data     []byte // in one move at most, and no more than a staging buffer
+}
 
 // fill gives all the memory that next has and current lacks its contents: the file's bytes, and zeros
 // around them and in the hole.
-func (s *Store) fill(next, current layout.Layout, hole hint.Range) error {
-	kept := min(next.Size, current.Size)
+func (s *Store) fill(next, current layout.Layout, e edit) error {
+	hole, kept := e.hole, min(next.Size, current.Size)
 	var moves []move
 	add := func(fresh layout.Span) {
 		done := fresh.Offset
@@ -24,11 +28,14 @@ func (s *Store) fill(next, current layout.Layout, hole hint.Range) error {
 				moves = append(moves, move{to: gap})
 			}
 		}
+		if head := fresh.Cut(0, int64(len(e.head))); head.Size > 0 {
+			moves, done = append(moves, move{to: head, data: e.head}), head.Size
+		}
 		for _, part := range []layout.Span{fresh.Cut(0, min(hole.Offset, kept)), fresh.Cut(hole.End, kept)} {
 			for from := range current.Spans(part.Offset, part.Offset+part.Size) {
 				zeroUpTo(from.Offset)
 				done = from.Offset + from.Size
-				moves = append(moves, move{fresh.Cut(from.Offset, done), from})
+				moves = append(moves, move{to: fresh.Cut(from.Offset, done), from: from})
 			}
 		}
 		zeroUpTo(hint.ToEnd)
@@ -68,12 +75,15 @@ func (s *Store) execute(moves []move) error {
 	if len(onDevice) == 0 {
 		return nil
 	}
-	return s.run(func(stream device.Stream) (err error) {
+	return s.pool.Do(func(buffer *staging.Buffer) (err error) {
 		for i := 0; i < len(onDevice) && err == nil; i++ {
-			if m := onDevice[i]; m.from.Size == 0 {
-				err = stream.Zero(m.to.Device, m.to.Size)
-			} else {
-				err = stream.Copy(m.to.Device, m.from.Device, m.to.Size)
+			switch m := onDevice[i]; {
+			case m.data != nil:
+				err = buffer.Stream.Upload(m.to.Device, buffer.Bytes[:copy(buffer.Bytes, m.data)])
+			case m.from.Size == 0:
+				err = buffer.Stream.Zero(m.to.Device, m.to.Size)
+			default:
+				err = buffer.Stream.Copy(m.to.Device, m.from.Device, m.to.Size)
 			}
 		}
 		return err

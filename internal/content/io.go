@@ -2,6 +2,7 @@ package content
 
 import (
 	"gpufs/device"
+	"gpufs/internal/memory"
 	"gpufs/internal/staging"
 )
 
@@ -54,6 +55,9 @@ func (f *File) Write(offset int64, data []byte, accepted func()) error {
 	}
 	defer f.release(write)
 	end := offset + int64(len(data))
+	if len(f.layout.Extents) == 0 && offset == 0 && end <= memory.MaxBlock {
+		return f.writeFirst(data, accepted)
+	}
 	f.unsynced.Store(true)
 	if err := f.grow(max(f.layout.Size, end), f.layout.Promised); err != nil {
 		return err
@@ -77,6 +81,17 @@ func (f *File) Write(offset int64, data []byte, accepted func()) error {
 		}
 	}
 	return nil
+}
+
+// writeFirst fills new memory with the data instead of zeros, so a small file costs one wait, not two.
+func (f *File) writeFirst(data []byte, accepted func()) error {
+	size := int64(len(data))
+	f.growing.Store(f.opens.Load() > 0)
+	err := f.relayout(edit{modified: true, head: data}, f.resized(size, 0, f.want(size)))
+	if err == nil {
+		accepted()
+	}
+	return err
 }
 
 // Workspace is what a kernel needs besides its files.

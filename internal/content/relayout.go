@@ -12,6 +12,7 @@ type step func(layout.Layout) (layout.Layout, error)
 type edit struct {
 	modified bool
 	hole     hint.Range // new memory holds zeros here
+	head     []byte     // the first bytes of a file that had no memory, which fit in one extent
 }
 
 // relayout is the one way that a layout changes. It needs the exclusive lock. Each step claims memory,
@@ -26,7 +27,7 @@ func (f *File) relayout(e edit, steps ...step) error {
 	for _, step := range steps {
 		planned, err := step(next)
 		if err == nil {
-			err = f.store.fill(planned, next, e.hole)
+			err = f.store.fill(planned, next, e)
 			next = planned
 		}
 		if err != nil {
