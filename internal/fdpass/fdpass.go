@@ -106,3 +106,15 @@ func Close(files []*os.File) {
 		_ = file.Close()
 	}
 }
+
+// MakeRoom grows this process's table of descriptors once, ahead of need. Otherwise each doubling
+// stalls the thread that opens one for ten milliseconds or more, while the kernel waits for the others.
+func MakeRoom() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
+		return
+	}
+	if fd, err := unix.FcntlInt(uintptr(unix.Stderr), unix.F_DUPFD_CLOEXEC, int(min(limit.Cur, 1<<16)-1)); err == nil {
+		_ = unix.Close(fd)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"gpufs/fs"
+	"gpufs/internal/fdpass"
 	"gpufs/internal/rundir"
 )
 
@@ -52,6 +53,7 @@ const (
 func Run(config Config) error {
 	s := &supervisor{Config: config, kept: kept{files: map[string]*os.File{}}, restarts: make(chan restart)}
 	defer s.unmount()
+	go fdpass.MakeRoom()
 	var err error
 	if s.program, err = os.Open(s.Program); err != nil {
 		return err

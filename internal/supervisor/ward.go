@@ -33,6 +33,7 @@ func Join(log logrus.FieldLogger) (*Ward, error) {
 	if err != nil {
 		return nil, errors.New("only gpufs mount can start the daemon")
 	}
+	go fdpass.MakeRoom()
 	w := &Ward{link: newLink(conn), inherited: map[string]*os.File{}, started: make(chan struct{}), handOvers: make(chan chan<- error)}
 	go func() {
 		w.link.serve(w.handle)
