@@ -43,7 +43,7 @@ func (s stream) viewBeside(host []byte, at device.Ptr, access device.Access) ([]
 
 func (s stream) Upload(dst device.Ptr, src []byte) error {
 	to, err := s.viewBeside(src, dst, device.ReadWrite)
-	copy(to, src)
+	overwrite(to, src)
 	return err
 }
 
@@ -59,8 +59,23 @@ func (s stream) Copy(dst, src device.Ptr, size int64) error {
 		return err
 	}
 	to, err := s.view(dst, size, device.ReadWrite)
-	copy(to, from)
+	overwrite(to, from)
 	return err
+}
+
+// wholePages is the part of some memory that madvise can take.
+func wholePages(memory []byte) (head, tail int) {
+	const unit = 64 << 10 // a multiple of every page size
+	start := addressOf(memory)
+	return int(-start % unit), len(memory) - int(start.Add(int64(len(memory)))%unit)
+}
+
+// overwrite has the kernel supply fresh pages in one call, which is quicker than a fault for each.
+func overwrite(to, from []byte) {
+	if head, tail := wholePages(to); head < tail {
+		_ = unix.Madvise(to[head:tail], unix.MADV_POPULATE_WRITE)
+	}
+	copy(to, from)
 }
 
 // Zero gives whole pages back to the kernel, which is quicker than clearing them.
@@ -69,9 +84,7 @@ func (s stream) Zero(dst device.Ptr, size int64) error {
 	if err != nil {
 		return err
 	}
-	const unit = 64 << 10 // a multiple of every page size
-	head := device.RoundUp(int64(dst), unit) - int64(dst)
-	tail := size - int64(dst.Add(size)%unit)
+	head, tail := wholePages(memory)
 	if head >= tail {
 		clear(memory)
 		return nil
