@@ -44,10 +44,16 @@ func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <
 			}
 			return nil
 		case err := <-s.volume.Poisoned():
-			s.pause() // so that the requests in progress get their errors
+			_ = s.pause(exitPatience) // so that the requests in progress get their errors
 			return err
 		case result := <-ward.HandOvers():
-			s.pause()
+			if stuck := s.pause(handOverPatience); stuck != nil {
+				result <- stuck
+				if err := s.control.Serve(); err != nil {
+					return err
+				}
+				continue
+			}
 			err := s.volume.Store.HandOver()
 			if result <- err; err == nil {
 				<-ward.Gone() // the supervisor kills this process, unless it dies first
@@ -56,5 +62,18 @@ func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <
 				return err
 			}
 		}
+	}
+}
+
+// supervisorOf returns the supervisor's process ID, or zero if there is none.
+func supervisorOf(ward Ward) int {
+	if ward == nil {
+		return 0
+	}
+	select {
+	case <-ward.Gone():
+		return 0
+	default:
+		return os.Getppid()
 	}
 }

@@ -4,16 +4,19 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"gpufs/device"
 	"gpufs/fs"
+	"gpufs/internal/control"
 	"gpufs/internal/journal"
 	"gpufs/internal/memory"
 	"gpufs/internal/mounts"
@@ -32,6 +35,7 @@ type Server struct {
 	volume     *volume.Volume
 	edge       *fs.Server
 	loop       *fs.Loop
+	control    *control.Server
 	close      func() error
 }
 
@@ -84,6 +88,13 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 	if err := ledger.FillReserve(); err != nil && kept[s.connection.Key()] == nil {
 		return s, fmt.Errorf("cannot claim --reserve %v: %w", options.Reserve, err)
 	}
+	s.control, err = control.Open(control.Config{
+		Volume: s.volume, Keeper: s.keeper, Socket: s.socket(), AllowOther: options.AllowOther,
+		Dev: unix.Mkdev(uint32(s.connection.Major), uint32(s.connection.Minor)), SupervisorPID: func() int { return supervisorOf(ward) },
+	}, kept)
+	if err != nil {
+		return s, err
+	}
 	s.edge = fs.NewServer(s.kernel, s.volume)
 	if err := s.serve(); err != nil {
 		return s, err
@@ -132,17 +143,34 @@ func (s *Server) socket() string {
 	return rundir.Control(os.Getuid(), s.connection.Major, s.connection.Minor)
 }
 
-// serve opens the edges, and pause undoes that once every request in progress is answered.
+// serve opens the edges. The control socket's requests may wait for FUSE's, so it opens last.
 func (s *Server) serve() (err error) {
-	s.loop, err = s.edge.Serve()
-	return err
+	if s.loop, err = s.edge.Serve(); err != nil {
+		return err
+	}
+	return s.control.Serve()
 }
 
-func (s *Server) pause() {
+// How long a pause waits for the control socket's requests, one of which may be stuck on a client's disk.
+const (
+	handOverPatience = 30 * time.Second
+	exitPatience     = 2 * time.Second
+)
+
+// pause undoes serve, once every request in progress is answered. If it fails, FUSE is still served.
+func (s *Server) pause(patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if s.control != nil {
+		if err := s.control.Pause(ctx); err != nil {
+			return err
+		}
+	}
 	if s.loop != nil {
 		s.loop.Stop()
 		s.loop = nil
 	}
+	return nil
 }
 
 // clearDoubt tells the kernel of changes that the last daemon made but died before acknowledging.
@@ -164,7 +192,7 @@ func (s *Server) Close() error { return s.close() }
 
 func (s *Server) shutDown() error {
 	err := s.disconnect()
-	if s.volume != nil {
+	if s.volume != nil && s.loop == nil { // or else a stuck request still uses the memory
 		err = errors.Join(err, s.volume.Store.Close())
 	}
 	return err
@@ -175,7 +203,13 @@ func (s *Server) disconnect() (err error) {
 		return nil
 	}
 	err = s.connection.Detach(s.dir)
-	s.pause()
+	stuck := s.pause(exitPatience)
+	if s.control != nil {
+		err = errors.Join(err, s.control.Close())
+	}
+	if stuck != nil {
+		return errors.Join(err, stuck)
+	}
 	if s.kernel != nil {
 		err = errors.Join(err, s.kernel.Close())
 	}
