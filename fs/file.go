@@ -4,9 +4,7 @@ import (
 	"bazil.org/fuse"
 	"golang.org/x/sys/unix"
 
-	"gpufs/internal/bytesize"
 	"gpufs/internal/hint"
-	"gpufs/internal/refusal"
 )
 
 // isDirect is false for a read that fills the page cache, and so names no caller's locks.
@@ -25,8 +23,6 @@ func (s *Server) read(r *fuse.ReadRequest) error {
 	return file.Read(r.Offset, r.Size, func(data []byte) { s.reply(&r.Header, data) })
 }
 
-var errTooBig = refusal.New(unix.EFBIG, "the offset is beyond any file")
-
 func (s *Server) write(r *fuse.WriteRequest) error {
 	id, h := idOf(r), handle(r.Handle)
 	writeback, direct := r.Flags&fuse.WriteCache != 0, r.Flags&fuse.WriteLockOwner != 0
@@ -34,9 +30,6 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 		h = 0 // the kernel picks any handle for these
 	}
 	file, err := s.written(id, h)
-	if err == nil && r.Offset > bytesize.Largest {
-		err = errTooBig
-	}
 	if err == nil && r.Flags&fuse.WriteKillSUIDGID != 0 {
 		err = s.volume.DropSetID(id)
 	}

@@ -24,12 +24,12 @@ func NewServer(kernel *Kernel, v *volume.Volume) *Server {
 }
 
 // Serve starts to answer requests. It can be called again once the loop has been stopped.
-func (s *Server) Serve() (*Loop, error) {
-	return startLoop(s.Kernel, func(request fuse.Request) {
-		if err := s.dispatch(request); err != nil {
-			request.RespondError(s.volume.Errno(operationOf(request), err))
-		}
-	})
+func (s *Server) Serve() (*Loop, error) { return startLoop(s.Kernel, s.handle) }
+
+func (s *Server) handle(request fuse.Request) {
+	if err := s.dispatch(request); err != nil {
+		request.RespondError(s.volume.Errno(operationOf(request), err))
+	}
 }
 
 // operationOf names a request, and leaves out what users wrote in it.

@@ -12,6 +12,9 @@ import (
 
 const exchange = memory.Exchange
 
+// maxSize is half of the address space.
+const maxSize = 64 * bytesize.TiB
+
 // Truncate sets the size. Shrinking needs no free memory, and shrinking to nothing cures a lost file.
 func (f *File) Truncate(size int64) error {
 	if size == 0 {
@@ -82,6 +85,9 @@ func (f *File) resized(size, promised int64, want layout.Want) step {
 func (f *File) grow(size, promised int64) error {
 	limits := f.store.ledger.Limits()
 	needed := max(size, promised)
+	if needed > maxSize {
+		return refusal.New(unix.EFBIG, "no file can hold more than %s", bytesize.Format(maxSize))
+	}
 	if needed > max(limits.Size, f.layout.Capacity()) {
 		return refusal.New(unix.ENOSPC, "no space: the whole mount holds %s", bytesize.Format(limits.Size))
 	}

@@ -1,0 +1,221 @@
+package fs
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"bazil.org/fuse"
+	"github.com/sirupsen/logrus"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"gpufs/device/devicetest"
+	"gpufs/device/host"
+	"gpufs/internal/memory"
+	"gpufs/internal/tree"
+	"gpufs/internal/volume"
+)
+
+// rig is a mount in this process, on the hostile device, whose requests a test can watch.
+// Tests use bare system calls on it, since Go's poller must not wait for its own process.
+type rig struct {
+	*Server
+	t   *testing.T
+	dir string
+	dev *devicetest.Hostile
+
+	mu     sync.Mutex
+	counts map[string]int
+	before func(fuse.Request)
+}
+
+func newRig(t *testing.T, adjust func(*Identity)) *rig {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	r := &rig{t: t, dir: dir, dev: devicetest.NewHostile(host.New(256 << 20)), counts: map[string]int{}}
+	connection, err := Mount(dir, false)
+	require.NoError(t, err)
+	adjust(&connection.Identity)
+	kernel, err := connection.Open(Succession{Notify: connection.Notify})
+	require.NoError(t, err)
+
+	names, log := tree.New(100), logrus.New()
+	log.Level = logrus.FatalLevel
+	_, err = names.Apply(tree.Restore{Inode: tree.Inode{Attr: tree.Attr{ID: tree.Root, Mode: unix.S_IFDIR | 0o777}}})
+	require.NoError(t, err)
+	ledger := memory.New(r.dev, memory.Limits{Size: 256 << 20, Descriptors: 100}, memory.NoKeeper{}, log)
+	v, err := volume.Open(volume.Config{Tree: names, Ledger: ledger, Estate: ledger.Inherit(nil), Kernel: kernel, Log: log})
+	require.NoError(t, err)
+	r.Server = NewServer(kernel, v)
+	loop, err := startLoop(kernel, r.watch)
+	require.NoError(t, err)
+
+	deadline := time.AfterFunc(time.Minute, func() { _ = unix.Unmount(dir, unix.MNT_FORCE) })
+	t.Cleanup(func() {
+		deadline.Stop()
+		require.NoError(t, Unmount(dir, false))
+		require.NoError(t, loop.Err())
+		loop.Stop()
+		require.NoError(t, kernel.Close())
+		require.NoError(t, connection.File.Close())
+		require.NoError(t, v.Store.Close())
+		r.dev.RequireClean(t)
+	})
+	return r
+}
+
+func thisKernel(*Identity) {}
+
+func (r *rig) watch(request fuse.Request) {
+	r.mu.Lock()
+	r.counts[operationOf(request)]++
+	before := r.before
+	r.mu.Unlock()
+	if before != nil {
+		before(request)
+	}
+	r.handle(request)
+}
+
+func (r *rig) count(operation string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.counts[operation]
+}
+
+func (r *rig) open(name string, flags int) int {
+	fd, err := unix.Open(filepath.Join(r.dir, name), flags|unix.O_CREAT|unix.O_CLOEXEC, 0o644)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = unix.Close(fd) })
+	return fd
+}
+
+func (r *rig) write(fd int, data string, offset int64) {
+	_, err := unix.Pwrite(fd, []byte(data), offset)
+	require.NoError(r.t, err)
+}
+
+func (r *rig) read(fd, size int, offset int64) string {
+	data := make([]byte, size)
+	n, err := unix.Pread(fd, data, offset)
+	require.NoError(r.t, err)
+	return string(data[:n])
+}
+
+func eachKernel(t *testing.T, test func(*testing.T, *rig)) {
+	t.Run("this kernel", func(t *testing.T) { test(t, newRig(t, thisKernel)) })
+	t.Run("the policy for kernels before 6.6", func(t *testing.T) {
+		test(t, newRig(t, func(id *Identity) { id.MapsDirect = false }))
+	})
+}
+
+func TestAdoptReachesBazilsFields(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	require.NoError(t, err)
+	defer reader.Close()
+	conn := adopt(writer)
+	require.Equal(t, protocol, conn.Protocol())
+
+	require.NoError(t, conn.InvalidateNode(7, 0, 0))
+	message := make([]byte, 64)
+	_, err = reader.Read(message)
+	require.NoError(t, err)
+	require.EqualValues(t, 7, wire.Uint64(message[headerSize:]))
+	require.NoError(t, conn.Close())
+}
+
+func TestSmallWritesNeedNoXattrRoundTrips(t *testing.T) {
+	eachKernel(t, func(t *testing.T, r *rig) {
+		for _, flags := range []int{unix.O_WRONLY, unix.O_RDWR} {
+			fd := r.open("f", flags)
+			for i := range int64(100) {
+				r.write(fd, "12345678", 8*i)
+			}
+		}
+		require.Equal(t, 200, r.count("WriteRequest"))
+		require.LessOrEqual(t, r.count("GetxattrRequest"), 2)
+	})
+}
+
+func TestDirectAndCachedHandlesAgree(t *testing.T) {
+	eachKernel(t, func(t *testing.T, r *rig) {
+		direct := r.open("f", unix.O_RDWR|unix.O_DIRECT)
+		r.write(direct, string(bytes.Repeat([]byte("a"), 8192)), 0)
+		cached := r.open("f", unix.O_RDONLY)
+		mapped, err := unix.Mmap(r.open("f", unix.O_RDWR), 0, 8192, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, unix.Munmap(mapped)) }()
+		// The kernel touches the mapping, because a fault in Go code would stall the collector, and so the server.
+		pipe := make([]int, 2)
+		require.NoError(t, unix.Pipe2(pipe, unix.O_CLOEXEC))
+		defer unix.Close(pipe[0])
+		defer unix.Close(pipe[1])
+		transfer := func(to, from []byte) {
+			_, err := unix.Write(pipe[1], from)
+			require.NoError(t, err)
+			_, err = unix.Read(pipe[0], to)
+			require.NoError(t, err)
+		}
+
+		require.Equal(t, "aaa", r.read(cached, 3, 0))
+		transfer(mapped[:1], []byte("m"))
+		r.write(direct, "d", 1)
+		require.Equal(t, "mda", r.read(cached, 3, 0))
+		transfer(mapped[2:3], []byte("m"))
+		require.Equal(t, "mdm", r.read(direct, 3, 0))
+		r.write(direct, "D", 1)
+		seen := make([]byte, 3)
+		transfer(seen, mapped[:3])
+		require.Equal(t, "mDm", string(seen))
+	})
+}
+
+func TestALostWriteFailsEverythingAfterIt(t *testing.T) {
+	r := newRig(t, thisKernel)
+	fd := r.open("f", unix.O_WRONLY)
+	r.write(fd, "first", 0)
+	r.dev.FailAll(devicetest.ErrInjected)
+	r.write(fd, "acknowledged", 0)
+	require.ErrorIs(t, unix.Fsync(fd), unix.EIO)
+	r.dev.FailAll(nil)
+
+	_, err := unix.Pwrite(fd, []byte("x"), 0)
+	require.ErrorIs(t, err, unix.EIO)
+	duplicate, err := unix.Dup(fd)
+	require.NoError(t, err)
+	require.ErrorIs(t, unix.Close(duplicate), unix.EIO)
+
+	require.NoError(t, unix.Ftruncate(fd, 0))
+	r.write(fd, "again", 0)
+	require.NoError(t, unix.Fsync(fd))
+}
+
+func TestBlockedRequestsDoNotHoldUpOthers(t *testing.T) {
+	const blocked = 20 // more than the readers that a backlog calls for
+	r := newRig(t, thisKernel)
+	fd := r.open("f", unix.O_RDWR)
+	var arrived, finished sync.WaitGroup
+	arrived.Add(blocked)
+	release := make(chan struct{})
+	r.mu.Lock()
+	r.before = func(request fuse.Request) {
+		if _, ok := request.(*fuse.StatfsRequest); ok {
+			arrived.Done()
+			<-release
+		}
+	}
+	r.mu.Unlock()
+	for range blocked {
+		finished.Go(func() { _ = unix.Fstatfs(fd, &unix.Statfs_t{}) })
+	}
+	arrived.Wait()
+	defer finished.Wait()
+	defer close(release)
+
+	r.write(fd, "served", 0)
+	require.Equal(t, "served", r.read(fd, 10, 0))
+}
