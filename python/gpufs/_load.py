@@ -1,0 +1,80 @@
+"""A safetensors model as tensors over its files' own memory."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ._frameworks import VIEWS, FrameworkName
+from ._mapping import Mapping, naming
+from ._protocol import Mode
+from ._safetensors import Entry, FormatError, Header
+from ._shards import find_shards
+from ._span import Span
+
+_FAST = 16  # below this alignment a matmul takes several times as long, and JAX refuses the pointer
+_BEST = 256  # what the daemon aligns an offset to
+
+
+def load(
+    path: str | os.PathLike[str], framework: FrameworkName = "torch", mode: Mode = "read"
+) -> dict[str, Any]:
+    """Return the tensors of a safetensors file, an index of shards, or a model's directory.
+
+    They lie in the files' own memory, and each file stays attached until its last tensor is gone.
+    With mode "write" a change to a tensor changes the file; "private" gives a copy that may be changed.
+    """
+    if framework not in VIEWS:
+        raise ValueError(f"framework is one of {tuple(VIEWS)}, not {framework!r}")
+    tensors: dict[str, Any] = {}
+    for shard, promised in find_shards(Path(path)).items():
+        try:
+            with naming(shard):
+                found = _view(*_attach(shard, mode), framework, mode)
+            if missing := promised - found.keys():
+                raise FormatError(f"tensor {min(missing)!r} is in the index, but not in this file")
+            if repeated := tensors.keys() & found.keys():
+                raise FormatError(f"tensor {min(repeated)!r} is in another file too")
+        except FormatError as error:
+            raise FormatError(f"{shard}: {error}") from None
+        tensors |= found
+    return tensors
+
+
+def _attach(path: Path, mode: Mode) -> tuple[Span, list[Entry]]:
+    # One descriptor serves for the header and the ticket, so a rename cannot come between them.
+    with path.open("rb", buffering=0) as file:
+        fd = file.fileno()
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # or the kernel reads megabytes ahead
+        header = Header.read(fd)
+        entries = header.entries()
+        span = Mapping(fd, mode, growable=False, align=_offset_to_align(entries)).span()
+        if span.size != header.file_size or Header.read(fd) != header:
+            raise FormatError("the file changed while it was being loaded")
+    return span, entries
+
+
+def _offset_to_align(entries: list[Entry]) -> int | None:
+    """Return the offset whose alignment makes the most bytes fast, and of those the most bytes best."""
+    fast, best = Counter[int](), Counter[int]()
+    for entry in entries:
+        best[entry.start % _BEST] += entry.end - entry.start
+    for offset, size in best.items():
+        fast[offset % _FAST] += size
+    return max(best, key=lambda offset: (fast[offset % _FAST], best[offset]), default=None)
+
+
+def _view(span: Span, entries: list[Entry], framework: FrameworkName, mode: Mode) -> dict[str, Any]:
+    view = VIEWS[framework]
+    # A copy would not pass its writes on to the file. JAX's arrays cannot be written.
+    may_copy = mode != "write" or framework == "jax"
+    tensors = {}
+    for start, end, name, dtype, shape in entries:
+        excess = (span.address + start) % _FAST
+        if excess and (may_copy or start == end):
+            tensors[name] = view(span.duplicate(start, end - start), 0, shape, dtype)
+        elif excess % dtype.itemsize:
+            raise ValueError(f'tensor {name!r} is too misaligned to write in place; use mode="private"')
+        else:
+            tensors[name] = view(span, start, shape, dtype)
+    return tensors

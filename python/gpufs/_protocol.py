@@ -1,0 +1,80 @@
+"""The daemon's side of an attachment: tickets, and the attach, refresh, sync and detach requests."""
+
+import errno
+import os
+from contextlib import ExitStack, suppress
+from typing import Any, Literal, get_args
+
+from ._socket import PATIENCE, Chunk, Reply, locate, persist, request
+
+Mode = Literal["read", "write", "private"]
+File = str | os.PathLike[str] | int
+
+_DETACH_PATIENCE = 5.0  # short, since closing the pipe detaches too, only later
+
+
+class Attachment:
+    """The daemon's promise that a file's memory stays where it is."""
+
+    def __init__(self, address: str, reply: Reply) -> None:
+        self.device: str = reply.fields["device"]
+        self.size: int = reply.fields["size"]
+        self.skew: int = reply.fields["skew"]
+        self.reserve: int = reply.fields["reserve"]
+        self._address = address
+        self._token: str = reply.fields["token"]
+        self._pipe = os.dup(reply.fds[0])
+
+    def refresh(self, mapped: int, opened: ExitStack) -> tuple[int, list[Chunk]]:
+        """Return the file's size, and its chunks after the first `mapped`."""
+        reply = self._request({"op": "refresh", "mapped": mapped}, opened)
+        return reply.fields["size"], reply.chunks
+
+    def sync(self) -> None:
+        with ExitStack() as opened:
+            self._request({"op": "sync"}, opened)
+
+    def detach(self) -> None:
+        with ExitStack() as opened, suppress(OSError):
+            opened.callback(os.close, self._pipe)
+            self._request({"op": "detach"}, opened, _DETACH_PATIENCE)
+
+    def _request(self, fields: dict[str, Any], opened: ExitStack, patience: float = PATIENCE) -> Reply:
+        fields = {**fields, "token": self._token}
+        return persist(lambda: request(self._address, fields, opened, patience), patience)
+
+
+def attach(file: File, mode: Mode, align: int | None, opened: ExitStack) -> tuple[Attachment, list[Chunk]]:
+    """Attach a file, asking that the offset `align` fall on a 256-byte boundary."""
+    if mode not in get_args(Mode):
+        raise ValueError(f"mode is one of {get_args(Mode)}, not {mode!r}")
+    fields = {"op": "attach", "mode": mode} | ({} if align is None else {"align": align})
+
+    def attempt(prove_write: bool) -> tuple[Attachment, list[Chunk]]:
+        secret, address = _ticket(file, prove_write)
+        reply = request(address, {**fields, "tickets": [secret]}, opened)
+        return Attachment(address, reply), reply.chunks
+
+    try:
+        return persist(lambda: attempt(prove_write=mode == "write"))
+    except PermissionError:
+        # Write permission, too, entitles a reader to share the file's memory.
+        if mode == "read":
+            with suppress(PermissionError):
+                return persist(lambda: attempt(prove_write=True))
+        raise
+
+
+def _ticket(file: File, prove_write: bool) -> tuple[str, str]:
+    """Have the kernel check our permission on a file. Return the proof, and the socket to show it to."""
+    secret = os.urandom(16).hex()
+    name = f"user.gpufs.ticket.{secret}"
+    try:
+        published = os.getxattr(file, name)
+    except OSError as error:
+        if error.errno in (errno.ENODATA, errno.EOPNOTSUPP):
+            raise OSError(errno.ENODEV, "not a file on a gpufs mount; copy it there with gpufs cp") from None
+        raise
+    if prove_write:
+        os.setxattr(file, name, b"1")
+    return secret, locate(os.fsdecode(published))
