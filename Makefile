@@ -1,6 +1,7 @@
 # Each target installs the tools it needs: Debian packages through apt-get, the rest into .tools/.
 
 PREFIX  ?= /usr/local
+DIST    ?= dist
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 TOOLS      := $(CURDIR)/.tools
@@ -10,13 +11,26 @@ NVCC       ?= $(TOOLS)/cuda/bin/nvcc
 export NVCC
 export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: build install demo test lint ptx gpu-bundle clean
+.PHONY: build install uninstall package cross demo test soak lint ptx gpu-bundle clean
+
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION) $(GO_LDFLAGS)'
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION) $(GO_LDFLAGS)' -o bin/gpufs ./cmd/gpufs
+	$(GO_BUILD) -o bin/gpufs ./cmd/gpufs
 
 install: build
-	install -D bin/gpufs $(DESTDIR)$(PREFIX)/bin/gpufs
+	packaging/files.sh install '$(DESTDIR)' '$(PREFIX)' bin/gpufs
+
+uninstall:
+	packaging/files.sh uninstall '$(DESTDIR)' '$(PREFIX)'
+
+package: GO_LDFLAGS = -s -w
+package:
+	$(GO_BUILD) -o '$(DIST)/gpufs' ./cmd/gpufs
+	packaging/deb.sh '$(DIST)/gpufs' '$(VERSION)' '$(DIST)'
+
+cross:
+	GOARCH=arm64 $(GO_BUILD) -o '$(DIST)/gpufs-arm64' ./cmd/gpufs
 
 demo: build
 	@scripts/need.sh debian fusermount3 setfattr
@@ -25,17 +39,25 @@ demo: build
 test:
 	@scripts/test.sh $(PYTHON_ENV)
 
+# For this long on the host device, and as long again on the GPU that GPUFS_TEST_GPU names.
+GPUFS_SOAK ?= 1h
+soak:
+	@scripts/need.sh debian fusermount3
+	GPUFS_SOAK=$(GPUFS_SOAK) go test -v -count=1 -timeout=0 ./tests/soak
+
 lint: $(NVCC)
 	@scripts/need.sh debian shellcheck
 	@scripts/need.sh golangci-lint $(TOOLS)/bin
 	golangci-lint run
 	go vet ./...
 	shellcheck --external-sources .ci/run $(wildcard scripts/*.sh scripts/*/*.sh)
+	shellcheck --external-sources packaging/*.sh packaging/mount.fuse.gpufs packaging/debian/post* tests/*/testdata/*.sh
 	scripts/ptx.sh --check
 ifneq ($(wildcard python/),)
 	@scripts/need.sh python $(PYTHON_ENV)
-	cd python && $(PYTHON_ENV)/bin/ruff check . && $(PYTHON_ENV)/bin/ruff format --check .
-	cd python && $(PYTHON_ENV)/bin/mypy --strict .
+	$(PYTHON_ENV)/bin/ruff check .
+	$(PYTHON_ENV)/bin/ruff format --check .
+	$(PYTHON_ENV)/bin/mypy --strict python
 endif
 
 ptx: $(NVCC)

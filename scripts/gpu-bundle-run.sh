@@ -45,7 +45,8 @@ test_package() {
 }
 
 tests() {
-	local packages=() flags=() missing package status=0
+	local packages=() missing package status=0
+	local skip='/^host-(vmm|um)$' # make test covers these mounts, and GPU time is dear
 	while (($#)) && [[ $1 != -* ]]; do
 		packages+=("$1")
 		shift
@@ -59,12 +60,12 @@ tests() {
 	missing=$(missing_programs)
 	if [[ -n $missing ]]; then
 		echo "Leaving out the tests of programs that this host lacks: $missing"
-		flags=("-test.skip=^TestPrograms$//^($missing)$")
+		skip+="|^TestPrograms$//^($missing)$"
 	fi
 
 	# One at a time, because some tests fill the GPU.
 	for package in "${packages[@]}"; do
-		test_package "$package" "${flags[@]}" "$@" || status=1
+		test_package "$package" -test.skip="$skip" "$@" || status=1
 	done
 	return $status
 }

@@ -20,6 +20,5 @@ if [[ -z ${GPUFS_TEST_PYTHON-} ]]; then
 	echo "Install micromamba, and make test will fetch what they need."
 elif [[ -d python ]]; then
 	make build
-	cd python
-	GPUFS_BIN=$OLDPWD/bin/gpufs "$GPUFS_TEST_PYTHON" -m pytest
+	GPUFS_BIN=$PWD/bin/gpufs "$GPUFS_TEST_PYTHON" -m pytest
 fi

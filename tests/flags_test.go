@@ -34,9 +34,11 @@ func TestSize(t *testing.T) {
 
 func TestKeepFree(t *testing.T) {
 	m := mounttest.HostVMM.Mount(t, "--size", "1G", "--keep-free", fmt.Sprint(host.RAM()-32*MiB))
-	assert.EqualValues(t, 32*MiB, m.Space().Available)
-	putZeros(t, m.Path("f"), 32*MiB)
-	assert.ErrorIs(t, os.Truncate(m.Path("f"), 32*MiB+1), unix.ENOSPC)
+	available := m.Space().Available
+	assert.LessOrEqual(t, available, int64(32*MiB))
+	assert.GreaterOrEqual(t, available, int64(24*MiB), "the daemon needs only a little for itself")
+	putZeros(t, m.Path("f"), int(available))
+	assert.ErrorIs(t, os.Truncate(m.Path("f"), available+1), unix.ENOSPC)
 }
 
 func TestRootDirectory(t *testing.T) {

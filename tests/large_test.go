@@ -13,13 +13,14 @@ import (
 	"gpufs/tests/mounttest"
 )
 
-// TestLargeFiles leaves out managed memory on the GPU, where this much of it is not safe.
 func TestLargeFiles(t *testing.T) {
-	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.HostUM, mounttest.GPUVMM} {
-		t.Run(kind.String(), func(t *testing.T) {
-			runOn(t, kind.Mount(t, "--size", "6G"), []mountCase{dataStaysOnTheDevice, offsetsPass4GiB})
-		})
+	run := func(kind mounttest.Kind, size string, cases ...mountCase) {
+		t.Run(kind.String(), func(t *testing.T) { runOn(t, kind.Mount(t, "--size", size), cases) })
 	}
+	run(mounttest.HostVMM, "6G", offsetsPass4GiB, dataStaysOnTheDevice)
+	run(mounttest.GPUVMM, "6G", offsetsPass4GiB, dataStaysOnTheDevice)
+	run(mounttest.HostUM, "6G", offsetsPass4GiB)     // here managed memory is the daemon's own
+	run(mounttest.GPUUM, "2G", dataStaysOnTheDevice) // more managed memory is not safe
 }
 
 func offsetsPass4GiB(t *testing.T, m *mounttest.Mount) {
@@ -43,7 +44,7 @@ func offsetsPass4GiB(t *testing.T, m *mounttest.Mount) {
 // Overv/vramfs#34.
 func dataStaysOnTheDevice(t *testing.T, m *mounttest.Mount) {
 	size := int64(512 * MiB)
-	if m.Kind.GPU {
+	if m.Kind == mounttest.GPUVMM {
 		size = 4 * GiB
 	}
 	block := noise(1, MiB)
@@ -70,7 +71,7 @@ func dataStaysOnTheDevice(t *testing.T, m *mounttest.Mount) {
 	})
 }
 
-// privateMemory leaves out shared memory, which is what the host device is made of.
+// privateMemory leaves out shared memory, which is what the host device's chunks are made of.
 func privateMemory(t *testing.T, m *mounttest.Mount) (bytes int64) {
 	for _, stat := range m.Processes() {
 		process, err := procfs.NewProc(stat.PID)

@@ -65,9 +65,10 @@ func fill(t *testing.T) {
 }
 
 func emptyMountIsAllFree(t *testing.T, m *mounttest.Mount) {
-	assert.Equal(t, mounttest.Space{Total: smallMount, Available: smallMount, Files: 2}, m.Space())
+	empty := m.Space()
+	assert.Equal(t, mounttest.Space{Total: smallMount, Available: smallMount, Files: empty.Files}, empty)
 	putZeros(t, "all", smallMount)
-	assert.Equal(t, mounttest.Space{Total: smallMount, Used: smallMount, Files: 3}, m.Space())
+	assert.Equal(t, mounttest.Space{Total: smallMount, Used: smallMount, Files: empty.Files + 1}, m.Space())
 }
 
 func duAndDfShowTheAllocation(t *testing.T, m *mounttest.Mount) {

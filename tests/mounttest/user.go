@@ -98,6 +98,9 @@ func (m *Mount) publishBinary() {
 // on most systems. The test runs again in a mount namespace of its own, so the real node is untouched.
 func WithPublicFUSE(t *testing.T, body func()) {
 	NeedRoot(t)
+	if !fusermountIsSetuid(t) {
+		t.Skip("an ordinary user cannot mount unless fusermount3 is set-uid")
+	}
 	const inside = "MOUNTTEST_IN_NAMESPACE"
 	if os.Getenv(inside) == "" {
 		self, err := os.Executable()
@@ -119,4 +122,12 @@ func WithPublicFUSE(t *testing.T, body func()) {
 	require.NoError(t, unix.Mount(node, "/dev/fuse", "", unix.MS_BIND, ""))
 	require.NoError(t, unix.Unmount(dir, 0))
 	body()
+}
+
+func fusermountIsSetuid(t testing.TB) bool {
+	path, err := exec.LookPath("fusermount3")
+	require.NoError(t, err)
+	info, err := os.Stat(path)
+	require.NoError(t, err)
+	return info.Mode()&os.ModeSetuid != 0
 }
