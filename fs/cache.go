@@ -30,7 +30,7 @@ func (k *Kernel) bypassesCache(flags fuse.OpenFlags, size int64) bool {
 	case !flags.IsReadOnly() || size >= hugeFile:
 		return true
 	}
-	return size > smallFile && !k.readsFarAhead()
+	return size > smallFile && !k.ReadsFarAhead()
 }
 
 // ReadAheadFile sets the mount's read-ahead, in KiB. Only root may write it.
@@ -42,8 +42,8 @@ func (id Identity) raiseReadAhead() {
 	_ = os.WriteFile(id.ReadAheadFile(), []byte(strconv.Itoa(readAheadKB)), 0)
 }
 
-// readsFarAhead looks each time, because root may raise it for another user's mount.
-func (id Identity) readsFarAhead() bool {
+// ReadsFarAhead looks each time, because root may raise it for another user's mount.
+func (id Identity) ReadsFarAhead() bool {
 	setting, _ := os.ReadFile(id.ReadAheadFile())
 	kb, _ := strconv.Atoi(strings.TrimSpace(string(setting)))
 	return kb<<10 >= maxRead

@@ -32,6 +32,8 @@ type Options struct {
 	Spill      bool
 	MaxFiles   int64
 	AllowOther bool
+	// MetricsAddr is the host:port on which to serve Prometheus metrics.
+	MetricsAddr string
 	// Root is the root directory's owner and permissions. Nil is this user, and 0755.
 	Root *Root
 	Log  logrus.FieldLogger

@@ -19,6 +19,7 @@ import (
 	"gpufs/internal/control"
 	"gpufs/internal/journal"
 	"gpufs/internal/memory"
+	"gpufs/internal/metrics"
 	"gpufs/internal/mounts"
 	"gpufs/internal/rundir"
 	"gpufs/internal/tree"
@@ -36,6 +37,7 @@ type Server struct {
 	edge       *fs.Server
 	loop       *fs.Loop
 	control    *control.Server
+	metrics    *metrics.Server // nil unless asked for
 	close      func() error
 }
 
@@ -68,6 +70,11 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 	if err != nil {
 		return s, err
 	}
+	if options.MetricsAddr != "" {
+		if s.metrics, err = metrics.Listen(options.MetricsAddr, s.keeper, kept); err != nil {
+			return s, fmt.Errorf("--metrics-addr %q: %w; give a free HOST:PORT", options.MetricsAddr, err)
+		}
+	}
 	names, doubt, err := s.openTree(options, ward != nil, kept)
 	if err != nil {
 		return s, err
@@ -98,6 +105,9 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 	s.edge = fs.NewServer(s.kernel, s.volume)
 	if err := s.serve(); err != nil {
 		return s, err
+	}
+	if s.metrics != nil {
+		s.metrics.Serve(metrics.Mount{Volume: s.volume, Attachments: s.control.Attachments})
 	}
 	go s.clearDoubt(doubt)
 	return s, nil
@@ -192,6 +202,9 @@ func (s *Server) Close() error { return s.close() }
 
 func (s *Server) shutDown() error {
 	err := s.disconnect()
+	if s.metrics != nil {
+		err = errors.Join(err, s.metrics.Close())
+	}
 	if s.volume != nil && s.loop == nil { // or else a stuck request still uses the memory
 		err = errors.Join(err, s.volume.Store.Close())
 	}

@@ -25,8 +25,10 @@ var commands = []command{
 	unmountCommand,
 	restartCommand,
 	benchCommand,
+	doctorCommand,
 	versionCommand,
 	daemonCommand,
+	mountHelperCommand,
 }
 
 // usageError is a mistake on the command line.
@@ -111,10 +113,8 @@ func (c command) synopsis() string {
 func overview() string {
 	var text strings.Builder
 	text.WriteString("gpufs is /dev/shm for the GPU: a filesystem whose files are GPU buffers.\n\nCommands:\n")
-	for _, c := range commands {
-		if c.summary != "" {
-			fmt.Fprintf(&text, "  %-9s %s\n", c.name, c.summary)
-		}
+	for _, c := range publicCommands() {
+		fmt.Fprintf(&text, "  %-9s %s\n", c.name, c.summary)
 	}
 	text.WriteString("\nRun gpufs COMMAND --help for its flags.\n")
 	return text.String()

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"syscall"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
@@ -69,7 +70,9 @@ func mount(dir string, m *mountFlags, foreground bool) error {
 		Stop: stopSignals(), Log: log,
 		Mounted: func() {
 			log.WithField("dir", dir).Info("mounted")
-			report(mounted)
+			if !report(mounted) {
+				_, _ = systemd.SdNotify(false, systemd.SdNotifyReady) // does nothing outside systemd
+			}
 		},
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os/user"
 	"path/filepath"
@@ -38,9 +39,11 @@ func declareMountFlags(flags *pflag.FlagSet) *mountFlags {
 	f.Int64Var(&m.MaxFiles, "max-files", 0, "the most files and directories (default one for each 8 KiB of RAM)")
 	f.Var(&number{&m.Root.UID, 10, "USER", lookUpUser}, "uid", "the owner of the root directory")
 	f.Var(&number{&m.Root.GID, 10, "GROUP", lookUpGroup}, "gid", "the group of the root directory")
+	f.Lookup("uid").DefValue, f.Lookup("gid").DefValue = "yours", "yours"
 	f.Var(&number{&m.Root.Mode, 8, "OCTAL", nil}, "mode", "the permissions of the root directory")
 	f.BoolVar(&m.AllowOther, "allow-other", false, "let other users in, as the permissions allow")
 	m.logFlags.declare(f)
+	f.StringVar(&m.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics on `HOST:PORT`")
 	flags.AddFlagSet(f)
 	return m
 }
@@ -73,9 +76,11 @@ func (m *mountFlags) args() (args []string) {
 
 // mountExtras are what mount(8) and fstab add. Each is either how gpufs always mounts, or not its concern.
 var mountExtras = []string{
-	"defaults", "rw", "auto", "noauto", "user", "users", "nouser", "nofail", "-netdev", "comment",
-	"suid", "nosuid", "dev", "nodev", "exec", "async", "atime", "noatime", "nodiratime", "relatime", "default-permissions",
+	"defaults", "rw", "auto", "noauto", "user", "users", "nouser", "owner", "group", "nofail", "-netdev", "comment",
+	"suid", "nosuid", "dev", "nodev", "exec", "async", "atime", "noatime", "nodiratime", "relatime", "lazytime", "default-permissions",
 }
+
+var errNoOption = errors.New("there is no option")
 
 // applyOptions sets flags from the value of -o.
 func (m *mountFlags) applyOptions(list string) error {
@@ -87,7 +92,7 @@ func (m *mountFlags) applyOptions(list string) error {
 		case name == "" && !hasValue || slices.Contains(mountExtras, name) || strings.HasPrefix(name, "x-"):
 			continue
 		case flag == nil:
-			return fmt.Errorf("there is no option %q", name)
+			return fmt.Errorf("%w %q", errNoOption, name)
 		case !hasValue && flag.NoOptDefVal == "":
 			return fmt.Errorf("the option %s needs a value, as in %[1]s=VALUE", name)
 		case !hasValue:

@@ -31,7 +31,9 @@ func (f *File) bulk(u use, offset, end int64, stage func(device.Ptr, int64, stag
 	if err := checkRange(offset, end, f.layout.Size); err != nil {
 		return err
 	}
+	moved := &f.store.BytesRead
 	if u == write {
+		moved = &f.store.BytesWritten
 		if err := f.record(f.layout, State{Modified: true}); err != nil {
 			return err
 		}
@@ -52,6 +54,7 @@ func (f *File) bulk(u use, offset, end int64, stage func(device.Ptr, int64, stag
 		if err != nil {
 			return err
 		}
+		moved.Add(span.Size)
 	}
 	return f.failure()
 }

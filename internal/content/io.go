@@ -21,6 +21,7 @@ func (f *File) Read(offset int64, size int, deliver func([]byte)) error {
 		deliver(nil)
 		return nil
 	}
+	f.store.BytesRead.Add(end - offset)
 	if f.address != 0 {
 		limit := f.layout.Size
 		if f.writers > 0 { // the GPU may change any byte at any time, so none is fetched early
@@ -67,6 +68,7 @@ func (f *File) Write(offset int64, data []byte, accepted func()) error {
 			return err
 		}
 	}
+	f.store.BytesWritten.Add(int64(len(data)))
 	accepted()
 
 	if f.address != 0 {
@@ -89,6 +91,7 @@ func (f *File) writeFirst(data []byte, accepted func()) error {
 	f.growing.Store(f.opens.Load() > 0)
 	err := f.relayout(edit{modified: true, head: data}, f.resized(size, 0, f.want(size)))
 	if err == nil {
+		f.store.BytesWritten.Add(size)
 		accepted()
 	}
 	return err

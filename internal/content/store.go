@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -47,6 +48,9 @@ type Options struct {
 // Store is all the files of one device. It is safe for concurrent use.
 type Store struct {
 	Options
+	// Bytes moved between files and the host, on request.
+	BytesRead, BytesWritten atomic.Int64
+
 	ledger   *memory.Ledger
 	pool     *staging.Pool
 	um       umbackend.Backend

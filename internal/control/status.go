@@ -98,6 +98,9 @@ func draw(shares []float64) string {
 	return string(cells)
 }
 
+// Attachments is how many there are.
+func (s *Server) Attachments() int { return len(s.attached()) }
+
 func (s *Server) holders() []protocol.Attachment {
 	holders := []protocol.Attachment{}
 	commands := map[uint32]string{}

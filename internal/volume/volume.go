@@ -5,6 +5,7 @@ package volume
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
@@ -44,6 +45,8 @@ type Config struct {
 type Volume struct {
 	Tree  *tree.Tree
 	Store *content.Store
+	// Faults counts the errors given to Errno that were no refusal.
+	Faults atomic.Int64
 
 	kernel   Kernel
 	backend  layout.Kind
@@ -111,6 +114,7 @@ func (v *Volume) Errno(operation string, err error) unix.Errno {
 	errno, refused := refusal.Errno(err)
 	switch {
 	case !refused:
+		v.Faults.Add(1)
 		v.log.WithError(err).WithField("operation", operation).Error("fault")
 	case errno == unix.ENFILE:
 		v.log.WithError(err).WithField("operation", operation).Warn("refused")
