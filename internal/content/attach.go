@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/internal/layout"
+	"gpufs/internal/memory"
 	"gpufs/internal/refusal"
 	"gpufs/internal/suballoc"
 )
@@ -82,7 +83,7 @@ func (f *File) readyToPin(align *int64) error {
 	}
 	want := f.want(max(f.layout.Needed()+shift, f.layout.Capacity()))
 	if want.Pinned = true; !f.layout.Packed() {
-		want.Urgency = exchange // at most one chunk more, so that a full mount can still be aligned
+		want.Urgency = memory.Overdraft // at most one chunk more, so that a full mount can still be aligned
 	}
 	err := f.relayout(edit{}, f.resized(f.layout.Size, f.layout.Promised, want))
 	if err == nil && shift != 0 {

@@ -162,7 +162,9 @@ func (f *File) trim() {
 		return
 	}
 	want := f.want(f.layout.Needed())
-	want.Exact, want.Urgency = true, exchange
+	if want.Exact, want.Urgency = true, exchange; f.layout.Packed() {
+		want.Urgency = memory.Overdraft // a new region stays, though the old block goes
+	}
 	if err := f.relayout(edit{}, f.resized(f.layout.Size, f.layout.Promised, want)); err != nil {
 		f.store.Log.WithError(err).Debug("a file keeps its slack")
 	}

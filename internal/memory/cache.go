@@ -32,6 +32,9 @@ type cached struct {
 func (l *Ledger) toCache(in *account, chunk reusable, mayReuse bool) {
 	l.mu.Lock()
 	in.idle += chunk.Size()
+	if in.overdrawn > 0 { // a claim that finds its chunk in the cache is checked against no limit
+		in.overdrawn, mayReuse = in.overdrawn-chunk.Size(), false
+	}
 	cache := !l.limits.NoCache && !l.closed
 	if cache {
 		in.cache = append(in.cache, cached{chunk, mayReuse, time.Now()})

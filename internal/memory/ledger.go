@@ -66,6 +66,8 @@ const (
 	// Exchange replaces memory that is freed straight after, so it may pass the limits for that
 	// moment. Otherwise a full mount could not shrink a file.
 	Exchange
+	// Overdraft may pass the limits for good, but only if the mount is still within them.
+	Overdraft
 )
 
 // Reclaimer tries to free a number of bytes, and reports whether another call might free more.
@@ -112,6 +114,7 @@ type account struct {
 	kind       string // as the Keeper knows it
 	held       int64  // in every state
 	idle       int64  // cached or on its way back
+	overdrawn  int64  // to be given back, not reused, because a claim passed the limits
 	cache      []cached
 	reclaimers []Reclaimer
 }
@@ -179,30 +182,48 @@ func (l *Ledger) claim(from *account, urgency Urgency, try func() error) error {
 	return err
 }
 
-// room is how much more may be taken from the driver, and which limit says so.
-func (l *Ledger) room(urgency Urgency) (bytes int64, limit string, err error) {
+// room is how much more may be taken.
+type room struct {
+	allowed  int64
+	limit    string // the one that says so
+	physical int64  // for a claim that passes the limits
+}
+
+func (l *Ledger) room() (room, error) {
 	defer l.timeDriver(time.Now())
 	free, err := l.dev.Free(l.dev.Info().Place)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// Managed memory may move in at any time, and the driver does not say how much of it has.
 	free -= l.managed
-	switch underCap := l.limits.Size - l.onDevice.held; {
-	case urgency == Exchange:
-		return free, "the device", err
-	case underCap <= free-l.limits.KeepFree:
-		return underCap, "the mount's --size", err
+	if underCap := l.limits.Size - l.onDevice.held; underCap <= free-l.limits.KeepFree {
+		return room{underCap, "the mount's --size", free}, err
 	}
-	return free - l.limits.KeepFree, "the device, less --keep-free,", err
+	return room{free - l.limits.KeepFree, "the device, less --keep-free,", free}, err
 }
 
 // admit needs l.claiming.
 func (l *Ledger) admit(size int64, urgency Urgency) error {
-	room, limit, err := l.room(urgency)
-	if err == nil && size > room {
-		err = short(size-room, limit)
+	room, err := l.room()
+	if err != nil {
+		return err
 	}
-	return err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.onDevice.admit(size, urgency, room)
+}
+
+// admit needs the ledger's mu.
+func (a *account) admit(size int64, urgency Urgency, r room) error {
+	mayPass := urgency == Exchange || urgency == Overdraft && r.allowed >= 0
+	switch {
+	case size > r.allowed && !mayPass:
+		return short(size-r.allowed, r.limit)
+	case size > r.physical:
+		return short(size-r.physical, "the device")
+	}
+	a.overdrawn = max(0, size-r.allowed)
+	return nil
 }
 
 // Available is how many bytes of chunks could be claimed without disturbing any file.
@@ -210,10 +231,10 @@ func (l *Ledger) Available() (int64, error) {
 	l.mu.Lock()
 	idle := l.onDevice.idle
 	l.mu.Unlock()
-	room, _, err := l.room(Needed)
+	room, err := l.room()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return max(0, room+min(idle, l.onDevice.idle)), err
+	return max(0, room.allowed+min(idle, l.onDevice.idle)) / device.Granularity * device.Granularity, err
 }
 
 // ClaimDescriptors counts descriptors that the caller is about to open. A negative count returns them.

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -35,10 +36,7 @@ func (l *Ledger) HostChunks(urgency Urgency, sizes ...int64) ([]*HostChunk, erro
 func (l *Ledger) admitOnHost(size int64, urgency Urgency) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if lack := l.onHost.held + size - l.limits.HostSize; lack > 0 && urgency != Exchange {
-		return short(lack, "the mount's --host-size")
-	}
-	return nil
+	return l.onHost.admit(size, urgency, room{l.limits.HostSize - l.onHost.held, "the mount's --host-size", math.MaxInt64})
 }
 
 // AvailableOnHost is how much more can be parked without disturbing any file.
