@@ -91,20 +91,29 @@ func (l *Ledger) emptyCache(from *account) {
 	}
 }
 
+func (l *Ledger) emptyCaches() {
+	l.emptyCache(&l.onDevice)
+	l.emptyCache(&l.onHost)
+}
+
 // Shed gives cached device memory back now, down to the reserve.
 func (l *Ledger) Shed() { l.shed(0) }
 
+// shed releases even a chunk that is only in part beyond the reserve, and claims the other part anew.
 func (l *Ledger) shed(idleFor time.Duration) {
 	l.FreeEmptyRegions()
 	var shed int64
 	l.evict(&l.onDevice, func(entry cached) bool {
-		size := entry.chunk.Size()
-		if entry.reusable && (time.Since(entry.since) < idleFor || l.onDevice.held-shed-size < l.limits.Reserve) {
+		beyondReserve := l.onDevice.held - shed - l.limits.Reserve
+		if entry.reusable && (time.Since(entry.since) < idleFor || beyondReserve < device.Granularity) {
 			return false
 		}
-		shed += size
+		shed += entry.chunk.Size()
 		return true
 	})
+	if err := l.FillReserve(); err != nil {
+		l.log.WithError(err).Warn("cannot claim all of --reserve")
+	}
 }
 
 // scheduleSweep needs l.mu.
@@ -123,9 +132,6 @@ func (l *Ledger) sweep() {
 	start := time.Now()
 	l.shed(deviceIdle)
 	l.evict(&l.onHost, func(entry cached) bool { return !entry.reusable || time.Since(entry.since) >= hostIdle })
-	if err := l.FillReserve(); err != nil {
-		l.log.WithError(err).Warn("cannot claim all of --reserve")
-	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -138,6 +144,9 @@ func (l *Ledger) sweep() {
 // FillReserve claims memory until the reserve is held. Each chunk is half of what is still missing,
 // so that any size can be put together from them.
 func (l *Ledger) FillReserve() error {
+	if l.limits.Reserve == 0 {
+		return nil
+	}
 	l.claiming.Lock()
 	defer l.claiming.Unlock()
 	for {
@@ -187,8 +196,7 @@ func (l *Ledger) Close() {
 		l.janitor.Stop()
 	}
 	l.mu.Unlock()
-	l.emptyCache(&l.onDevice)
-	l.emptyCache(&l.onHost)
+	l.emptyCaches()
 	if l.overhead != nil {
 		l.overhead.Free()
 	}

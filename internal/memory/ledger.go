@@ -166,7 +166,11 @@ func (l *Ledger) claim(from *account, urgency Urgency, try func() error) error {
 		if !lacking() {
 			return false
 		}
-		l.emptyCache(from)
+		if errors.Is(err, descriptorShortage{}) {
+			l.emptyCaches()
+		} else {
+			l.emptyCache(from)
+		}
 		return lacking()
 	}
 	if !stillLacking() || urgency != Needed {
@@ -248,7 +252,7 @@ func (l *Ledger) ClaimDescriptors(count int64) error {
 	return nil
 }
 
-// descriptorShortage is a shortage that emptying the cache can end.
+// descriptorShortage is a shortage that emptying either cache can end.
 type descriptorShortage struct{}
 
 func (descriptorShortage) Unwrap() error { return shortage{} }
