@@ -138,11 +138,22 @@ func (f *File) clearTail() error {
 	return err
 }
 
+// zero clears a range in host copies and overlapped extents too, which a later layout may bring to light.
 func (f *File) zero(r hint.Range) error {
 	f.queue.Drain()
 	var moves []move
-	for span := range f.layout.Spans(r.Offset, r.End) {
-		moves = append(moves, move{to: span})
+	add := func(span layout.Span) {
+		if span = span.Cut(r.Offset, r.End); span.Size > 0 {
+			moves = append(moves, move{to: span})
+		}
+	}
+	for _, extent := range f.layout.Extents {
+		if extent.Device != nil {
+			add(extent.OnDevice())
+		}
+		if extent.Host != nil {
+			add(extent.OnHost())
+		}
 	}
 	return f.store.execute(moves)
 }
