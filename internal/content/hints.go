@@ -123,6 +123,7 @@ func (f *File) Prefetch(to device.Place, r hint.Range) error {
 	case to == f.store.gpu:
 		return f.wake(f.misplaced(to, r))
 	case to == device.CPU:
+		f.store.Reap()
 		f.trim()
 		defer f.store.ledger.Shed() // the user wants the memory for some other program
 		return f.park(f.misplaced(to, r))

@@ -40,7 +40,8 @@ type Recorder func(id uint64, state State) error
 type Options struct {
 	Spill  bool
 	Record Recorder
-	// Reap frees removed files that nobody uses. It is the first thing tried when memory is short.
+	// Reap frees removed files that nobody uses. It is the first thing tried when memory is short,
+	// so it may run under the lock of a file that is in use, but of no other.
 	Reap func()
 	Log  logrus.FieldLogger
 }
@@ -88,7 +89,8 @@ func NewStore(ledger *memory.Ledger, estate *memory.Estate, options Options) (*S
 	if options.Spill {
 		onDevice = append(onDevice, s.spillFor)
 	}
-	ledger.ReclaimWith(onDevice, []memory.Reclaimer{once(options.Reap), s.dropCopiesFor})
+	// A spill claims host memory under its victims' locks, which reaping one of them would wait for.
+	ledger.ReclaimWith(onDevice, []memory.Reclaimer{s.dropCopiesFor})
 	if err := s.inheritCanary(estate); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
