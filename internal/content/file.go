@@ -180,14 +180,13 @@ func (f *File) settle() {
 func (f *File) handOver() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.sync() != nil {
-		if cause := f.queue.Err(); cause != nil {
-			return f.lose(cause)
-		}
+	switch err := f.sync(); {
+	case f.lost != nil:
 		return nil
-	}
-	if f.layout.Kind != layout.UM {
-		return nil
+	case f.queue.Err() != nil:
+		return f.lose(f.queue.Err())
+	case err != nil || f.layout.Kind != layout.UM:
+		return err
 	}
 	return f.copyToHost(f.layout.Select(isResident), false, exchange)
 }
