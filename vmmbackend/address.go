@@ -1,8 +1,11 @@
 package vmmbackend
 
 import (
+	"golang.org/x/sys/unix"
+
 	"gpufs/device"
 	"gpufs/internal/layout"
+	"gpufs/internal/refusal"
 )
 
 // smallReservation is the address space of a file that is smaller. From this size up, a file gets room
@@ -11,11 +14,14 @@ import (
 const smallReservation = 64 << 20
 
 // reserve gives a layout a larger reservation if it needs one. Moving there is a remap, not a copy.
-func (b Backend) reserve(l layout.Layout, pinned bool) (layout.Layout, error) {
+func (b Backend) reserve(l layout.Layout, want layout.Want) (layout.Layout, error) {
 	needed := l.Allocated()
-	large := pinned || needed >= smallReservation
+	large := want.Pinned || needed >= smallReservation
 	if l.Base != 0 && needed <= l.Reserved && (!large || l.Reserved > smallReservation) {
 		return l, nil
+	}
+	if want.Anchored {
+		return l, refusal.New(unix.ENOSPC, "no space: the addresses behind this file are used up, and its pointer is in use")
 	}
 	size := int64(smallReservation)
 	if large {
@@ -61,7 +67,7 @@ func (b Backend) Map(l layout.Layout) (layout.Layout, error) {
 		if chunk, ok := extent.Chunk(); ok {
 			var err error
 			if l.Base == 0 {
-				l, err = b.reserve(l, false)
+				l, err = b.reserve(l, layout.Want{})
 			}
 			if err == nil {
 				err = chunk.MapAt(l.Base.Add(offset))

@@ -112,7 +112,7 @@ func (b Backend) supply(current, next layout.Layout, indexes []int, want layout.
 	for n, chunk := range chunks {
 		next.Extents[indexes[n]].Device = chunk
 	}
-	if next, err = b.reserve(next, want.Pinned); err == nil {
+	if next, err = b.reserve(next, want); err == nil {
 		err = mapFresh(current, next)
 	}
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 // Attachment is a lease that lasts. It holds no lock: the file can be read, written and grown under it,
 // but its extents are never replaced.
 type Attachment struct {
-	file   *File
-	writes bool
+	file  *File
+	terms Terms
 }
 
 // Terms say what an attachment is for.
@@ -51,26 +51,29 @@ func (f *File) Attach(terms Terms) (*Attachment, error) {
 	if err := f.prepare(u); err != nil {
 		return nil, err
 	}
-	return f.addAttachment(terms.Writes), nil
+	return f.addAttachment(terms), nil
 }
 
 // Reattach restores an attachment that an earlier daemon granted.
 func (f *File) Reattach(writes bool) *Attachment {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.addAttachment(writes)
+	return f.addAttachment(Terms{Writes: writes, Exports: true})
 }
 
-func (f *File) addAttachment(writes bool) *Attachment {
-	a := &Attachment{f, writes}
+func (f *File) addAttachment(terms Terms) *Attachment {
+	a := &Attachment{f, terms}
 	a.count(1)
 	return a
 }
 
 func (a *Attachment) count(change int) {
 	a.file.changeExtras(func(e *extras) {
-		if e.attachments += change; a.writes {
+		if e.attachments += change; a.terms.Writes {
 			e.writers += change
+		}
+		if !a.terms.Exports {
+			e.anchors += change
 		}
 	})
 }
@@ -177,7 +180,7 @@ func (a *Attachment) Detach() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	a.count(-1)
-	f.staleTail = f.staleTail || a.writes
+	f.staleTail = f.staleTail || a.terms.Writes
 	f.lastUse.Store(now())
 	if f.opens.Load() == 0 {
 		f.trim()

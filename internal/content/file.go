@@ -46,6 +46,7 @@ type extras struct {
 	lost        error // why the contents are gone
 	attachments int
 	writers     int // attachments that may write
+	anchors     int // attachments that use this process's address
 }
 
 var noExtras extras
@@ -72,7 +73,7 @@ func (f *File) backend() layout.Backend { return f.store.backends[f.layout.Kind]
 
 // want asks for a capacity on the file's usual terms.
 func (f *File) want(capacity int64) layout.Want {
-	return layout.Want{Capacity: capacity, Pinned: f.attachments > 0, Advice: f.advice}
+	return layout.Want{Capacity: capacity, Pinned: f.attachments > 0, Anchored: f.anchors > 0, Advice: f.advice}
 }
 
 // derive updates what follows from the layout.

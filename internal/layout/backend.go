@@ -32,7 +32,9 @@ type Want struct {
 	Exact bool
 	// Pinned means that the file's address is, or is about to be, in use outside the daemon.
 	// Its memory must be its own, and must stay where it is from now on.
-	Pinned  bool
-	Urgency memory.Urgency
-	Advice  hint.Advice
+	Pinned bool
+	// Anchored means that this process's own address of the file is in use, so not even a remap will do.
+	Anchored bool
+	Urgency  memory.Urgency
+	Advice   hint.Advice
 }
