@@ -116,9 +116,12 @@ func (f *File) failure() error {
 	return refusal.New(unix.EIO, "the contents are lost: %w; truncate the file to nothing or remove it", cause)
 }
 
-// lose keeps the file's size, so that it does not pass for empty, and frees its memory.
+// lose keeps the file's size, so that it does not pass for empty, and frees its memory. An empty file loses
+// only that.
 func (f *File) lose(cause error) error {
-	f.changeExtras(func(e *extras) { e.lost = cause })
+	if f.layout.Size != 0 {
+		f.changeExtras(func(e *extras) { e.lost = cause })
+	}
 	return f.relayout(edit{}, func(l layout.Layout) (layout.Layout, error) {
 		return layout.Layout{Kind: l.Kind, Size: l.Size}, nil
 	})

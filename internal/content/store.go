@@ -75,6 +75,7 @@ type Store struct {
 func NewStore(ledger *memory.Ledger, estate *memory.Estate, options Options) (*Store, error) {
 	pool, err := staging.NewPool(ledger.Device())
 	if err != nil {
+		estate.Abandon()
 		ledger.Close()
 		return nil, err
 	}
@@ -92,6 +93,7 @@ func NewStore(ledger *memory.Ledger, estate *memory.Estate, options Options) (*S
 	// A spill claims host memory under its victims' locks, which reaping one of them would wait for.
 	ledger.ReclaimWith(onDevice, []memory.Reclaimer{s.dropCopiesFor})
 	if err := s.inheritCanary(estate); err != nil {
+		estate.Abandon()
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -129,17 +131,21 @@ func (s *Store) Create(id uint64, kind layout.Kind, advice hint.Advice) *File {
 
 // Restore adds a file of an earlier daemon. One whose contents are gone comes back as lost.
 func (s *Store) Restore(id uint64, size int64, saved string, advice hint.Advice, estate *memory.Estate) error {
-	restored, lost := layout.Restore(saved, size, estate, s.canary.loss)
+	restored, err := layout.Restore(saved, size, estate, s.canary.loss)
 	// A client may have written past the end.
 	f := &File{store: s, id: id, layout: restored, staleTail: true}
 	f.setAdvice(s.Honoured(restored.Kind, advice))
 	s.add(f)
-	if lost != nil {
-		return f.lose(lost)
+	if errors.As(err, new(layout.Loss)) {
+		return f.lose(err)
+	}
+	if err != nil {
+		return err
 	}
 	f.derive()
-	if s.canary.loss != nil {
-		return f.record(restored, State{Layout: restored.Save(nil)})
+	// An extent that has only its host copy left must not pass for resident with the daemon after this.
+	if current := restored.Save(nil); current != saved {
+		return f.record(restored, State{Layout: current})
 	}
 	return nil
 }

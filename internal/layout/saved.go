@@ -2,8 +2,8 @@ package layout
 
 import (
 	"errors"
-	"fmt"
 
+	"gpufs/device"
 	"gpufs/internal/codec"
 	"gpufs/internal/memory"
 	"gpufs/internal/suballoc"
@@ -50,36 +50,65 @@ func (l Layout) Save(lost error) string {
 	return string(codec.Marshal(s))
 }
 
-var errManagedDied = errors.New("unified memory ends with the daemon, which died")
+// Loss is why a file's contents are gone for good.
+type Loss struct{ error }
+
+var (
+	errDamaged     = Loss{errors.New("its saved layout is damaged")}
+	errManagedDied = Loss{errors.New("unified memory ends with the daemon, which died")}
+)
 
 // Restore rebuilds a saved layout, unmapped. deviceLoss, unless nil, is why nothing on the device can
-// be trusted. If the contents are lost, it says why, and the caller must free the layout's extents.
-func Restore(data string, size int64, estate *memory.Estate, deviceLoss error) (l Layout, lost error) {
+// be trusted. An error that is no Loss may pass. After any, the caller must free the layout's extents.
+func Restore(data string, size int64, estate *memory.Estate, deviceLoss error) (Layout, error) {
 	var s saved
-	l.Size = size
+	l := Layout{Size: size}
 	if err := codec.Unmarshal([]byte(data), &s); err != nil || s.Kind > UM {
-		return l, errors.New("its saved layout is damaged")
+		return l, errDamaged
 	}
-	if l.Kind = s.Kind; s.Lost != "" {
-		return l, errors.New(s.Lost)
+	switch l.Kind, l.Promised = s.Kind, s.Promised; {
+	case s.Lost != "":
+		return l, Loss{errors.New(s.Lost)}
+	case !s.holds(size):
+		return l, errDamaged
 	}
-	l.Promised = s.Promised
 	for _, e := range s.Extents {
 		extent, err := e.restore(estate, deviceLoss)
-		if l.Extents = append(l.Extents, extent); err != nil {
+		if l.Extents = append(l.Extents, extent); errors.Is(err, memory.ErrNotKept) {
+			err = Loss{err}
+		}
+		if err != nil {
 			return l, err
 		}
 	}
-	if l.Capacity() < l.Needed() {
-		return l, fmt.Errorf("its saved layout holds %d bytes of %d", l.Capacity(), l.Needed())
-	}
 	return l, nil
+}
+
+// holds reports whether every byte of a file would lie in an extent that its backend could have made.
+// The estate checks that each extent's memory has its size.
+func (s saved) holds(size int64) bool {
+	var start, end int64 // of the extent before
+	for i, e := range s.Extents {
+		follows := e.Offset <= end && e.Offset+e.Size > end && (i == 0 || e.Offset > start)
+		alone, whole := len(s.Extents) == 1 && e.Offset == 0, e.Size%device.Granularity == 0
+		valid := whole && e.Region == 0
+		if s.Kind == UM {
+			valid = valid && alone && e.Chunk == 0
+		} else if e.Size <= memory.MaxBlock {
+			valid = alone && e.Size%suballoc.Alignment == 0 && e.Chunk == 0
+		}
+		if !follows || !valid || e.Size <= 0 {
+			return false
+		}
+		start, end = e.Offset, e.Offset+e.Size
+	}
+	return min(size, s.Promised) >= 0 && max(size, s.Promised) <= end
 }
 
 func (e savedExtent) restore(estate *memory.Estate, deviceLoss error) (extent Extent, err error) {
 	extent = Extent{Offset: e.Offset, Size: e.Size}
 	if e.Host != 0 {
-		if extent.Host, err = estate.HostChunk(e.Host); err != nil {
+		if extent.Host, err = estate.HostChunk(e.Host, e.Size); err != nil {
 			return extent, err
 		}
 	}
@@ -88,9 +117,9 @@ func (e savedExtent) restore(estate *memory.Estate, deviceLoss error) (extent Ex
 	case e.Chunk == 0 && e.Region == 0:
 		err = errManagedDied
 	case deviceLoss != nil:
-		err = deviceLoss
+		err = Loss{deviceLoss}
 	case e.Chunk != 0:
-		piece, err = estate.Chunk(e.Chunk)
+		piece, err = estate.Chunk(e.Chunk, e.Size)
 	default:
 		piece, err = estate.Block(suballoc.Block{Region: e.Region, Offset: e.InRegion, Size: e.Size})
 	}

@@ -122,7 +122,7 @@ func (c *Chunk) MapAt(at device.Ptr) error {
 	if !c.imported {
 		handle, err := c.ledger.dev.Import(c.file)
 		if err != nil {
-			return err
+			return fromDriver(err, c.size)
 		}
 		c.handle, c.imported = handle, true
 	}

@@ -17,7 +17,8 @@ type Estate struct {
 	parked map[uint64]*HostChunk
 }
 
-var errNotKept = errors.New("its memory was not handed over")
+// ErrNotKept means that memory is gone for good. After any other error, another daemon might reach it.
+var ErrNotKept = errors.New("its memory was not handed over")
 
 // Inherit takes over those of the descriptors that are chunks, and deletes them from the map.
 func (l *Ledger) Inherit(files map[string]*os.File) *Estate {
@@ -50,25 +51,27 @@ func (l *Ledger) Inherit(files map[string]*os.File) *Estate {
 	return estate
 }
 
-func take[T any](from map[uint64]*T, id uint64) (*T, error) {
-	found, ok := from[id]
-	if !ok {
-		return nil, errNotKept
+// Chunk claims a chunk, which is not imported until it is mapped.
+func (e *Estate) Chunk(id uint64, size int64) (*Chunk, error) {
+	chunk, ok := e.chunks[id]
+	if !ok || chunk.size != size {
+		return nil, ErrNotKept
 	}
-	delete(from, id)
-	return found, nil
+	delete(e.chunks, id)
+	return chunk, nil
 }
 
-// Chunk claims a chunk, which is not imported until it is mapped.
-func (e *Estate) Chunk(id uint64) (*Chunk, error) { return take(e.chunks, id) }
-
 // HostChunk claims parked memory.
-func (e *Estate) HostChunk(id uint64) (*HostChunk, error) {
-	chunk, err := take(e.parked, id)
-	if err != nil {
+func (e *Estate) HostChunk(id uint64, size int64) (*HostChunk, error) {
+	chunk, ok := e.parked[id]
+	if !ok || chunk.size != size {
+		return nil, ErrNotKept
+	}
+	if err := chunk.mmap(); err != nil {
 		return nil, err
 	}
-	return chunk.mapped()
+	delete(e.parked, id)
+	return chunk, nil
 }
 
 // Block claims part of a region.
@@ -83,7 +86,7 @@ func (e *Estate) Block(span suballoc.Block) (*Block, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := l.blocks.Take(span); err != nil {
-		return nil, fmt.Errorf("%w: %w", errNotKept, err)
+		return nil, fmt.Errorf("%w: %w", ErrNotKept, err)
 	}
 	return l.blockAt(span), nil
 }
@@ -96,6 +99,13 @@ func (e *Estate) Settle() {
 	for _, chunk := range e.parked {
 		e.ledger.toCache(chunk.account, chunk, false)
 	}
+	e.chunks, e.parked = nil, nil
+}
+
+// Abandon is for a daemon that cannot start. From now on the Keeper keeps whatever is freed, for the next.
+func (e *Estate) Abandon() {
+	e.ledger.abandoned.Store(true)
+	e.Settle()
 }
 
 // Overhead returns the one chunk that the daemon uses for itself, mapped: the earlier daemon's if that
@@ -103,8 +113,12 @@ func (e *Estate) Settle() {
 func (e *Estate) Overhead() (at device.Ptr, inherited bool, err error) {
 	l := e.ledger
 	if l.overhead != nil {
-		if l.overhead.MapAnywhere() == nil {
-			return l.overhead.at, true, nil
+		// Giving it up condemns every file on the device, so neither one failure nor a passing one will do.
+		if err = l.overhead.MapAnywhere(); err != nil {
+			err = l.overhead.MapAnywhere()
+		}
+		if err == nil || errors.Is(err, device.ErrPoisoned) || errors.As(err, new(shortage)) {
+			return l.overhead.at, true, err
 		}
 		l.overhead.release()
 	}

@@ -54,7 +54,9 @@ func (k *kept) keep(l *Ledger, in *account, size int64, open func() (*os.File, e
 // drop undoes keep for idle memory. The books change last, once the memory is really free.
 func (k *kept) drop(letGo func()) {
 	l := k.ledger
-	l.keeper.Drop(k.key())
+	if !l.abandoned.Load() {
+		l.keeper.Drop(k.key())
+	}
 	l.complain(k.file.Close())
 	letGo()
 	l.mu.Lock()

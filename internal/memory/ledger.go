@@ -89,6 +89,7 @@ type Ledger struct {
 
 	blocks     suballoc.Allocator
 	driverTime atomic.Int64
+	abandoned  atomic.Bool  // the Keeper is told to drop nothing
 	pinning    sync.Mutex   // one chunk is pinned at a time
 	moving     atomic.Int32 // moves under way, for which pinning pauses
 	unpinned   atomic.Int64 // bytes that wait to be pinned

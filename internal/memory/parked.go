@@ -51,17 +51,16 @@ func (l *Ledger) createHostChunk(size int64) (*HostChunk, error) {
 	if err := c.keep(l, &l.onHost, size, func() (*os.File, error) { return host.NewMemfd(size) }); err != nil {
 		return nil, err
 	}
-	return c.mapped()
-}
-
-func (c *HostChunk) mapped() (*HostChunk, error) {
-	var err error
-	c.bytes, err = unix.Mmap(int(c.file.Fd()), 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		c.ledger.toCache(c.account, c, false)
+	if err := c.mmap(); err != nil {
+		l.toCache(c.account, c, false)
 		return nil, err
 	}
 	return c, nil
+}
+
+func (c *HostChunk) mmap() (err error) {
+	c.bytes, err = unix.Mmap(int(c.file.Fd()), 0, int(c.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	return os.NewSyscallError("mmap", err)
 }
 
 // Bytes is the chunk's memory.

@@ -77,6 +77,14 @@ func Open(c Config) (*Volume, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := v.restore(c.Estate); err != nil {
+		c.Estate.Abandon()
+		return nil, errors.Join(err, v.Store.Close())
+	}
+	return v, nil
+}
+
+func (v *Volume) restore(estate *memory.Estate) error {
 	var files []tree.Inode
 	for node := range v.Tree.Inodes {
 		if node.Links == 0 {
@@ -87,12 +95,12 @@ func Open(c Config) (*Volume, error) {
 		}
 	}
 	for _, node := range files {
-		if err := v.Store.Restore(uint64(node.ID), node.Size, node.Data, v.storedAdvice(&node), c.Estate); err != nil {
-			return nil, err
+		if err := v.Store.Restore(uint64(node.ID), node.Size, node.Data, v.storedAdvice(&node), estate); err != nil {
+			return err
 		}
 	}
-	c.Estate.Settle()
-	return v, v.Store.Begin()
+	estate.Settle()
+	return v.Store.Begin()
 }
 
 func (v *Volume) record(id uint64, state content.State) error {
