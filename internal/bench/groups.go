@@ -23,6 +23,9 @@ var groups = []group{
 	{"footprint", footprintGroup, 2 * time.Minute},
 	{"small", smallGroup, 2 * time.Minute},
 	{"alloc", allocGroup, time.Minute},
+	{"kernels", kernelsGroup, time.Minute},
+	{"managed", managedGroup, time.Minute},
+	{"copy", copyGroup, 3 * time.Minute},
 	{"million", millionGroup, 15 * time.Minute},
 }
 

@@ -76,21 +76,26 @@ func (s stream) copyIn() error {
 	return errors.Join(err, unix.Close(inherited))
 }
 
-// writeRow times the making of a new file, and reads the last one back.
-func (s stream) writeRow(work string, write func(ctx context.Context, path string) (int64, error)) {
-	s.row(work, func(dir string) samples {
-		path := filepath.Join(dir, "new")
-		return s.sample(passes, func(i int) (float64, error) {
-			var written int64
-			speed, err := rate(func() (_ int64, err error) {
-				written, err = write(s.ctx, path)
-				return written, err
-			})
-			if err == nil && i == passes-1 {
-				err = whole(written).verify(s.ctx, path)
-			}
-			return speed, errors.Join(err, os.RemoveAll(path))
+// writer makes a file of the payload in one way, and returns how many bytes it got through.
+type writer func(ctx context.Context, path string) (int64, error)
+
+func (s stream) writeRow(work string, write writer) {
+	s.row(work, func(dir string) samples { return s.newFiles(dir, write) })
+}
+
+// newFiles times the making of a new file, and reads the last one back.
+func (s stream) newFiles(dir string, write writer) samples {
+	path := filepath.Join(dir, "new")
+	return s.sample(passes, func(i int) (float64, error) {
+		var written int64
+		speed, err := rate(func() (_ int64, err error) {
+			written, err = write(s.ctx, path)
+			return written, err
 		})
+		if err == nil && i == passes-1 {
+			err = whole(written).verify(s.ctx, path)
+		}
+		return speed, errors.Join(err, os.RemoveAll(path))
 	})
 }
 
