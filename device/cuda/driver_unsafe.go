@@ -37,6 +37,8 @@ var (
 
 // load opens and starts the driver, once for the process.
 var load = sync.OnceValue(func() error {
+	runtime.LockOSThread() // dlerror is kept for each thread
+	defer runtime.UnlockOSThread()
 	library, err := purego.Dlopen("libcuda.so.1", purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return fmt.Errorf("the NVIDIA driver is not installed (%w)", err)
