@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"bazil.org/fuse"
+	"golang.org/x/sys/unix"
 
 	"gpufs/internal/tree"
 )
@@ -41,7 +42,8 @@ func (c *Connection) Open(succession Succession) (*Kernel, error) {
 }
 
 // Notify sends a notification, which fails only if the kernel has nothing that it applies to.
-func (c *Connection) Notify(message []byte) { _, _ = c.File.Write(message) }
+// File.Write would take a lock, and one notification may wait for a request that waits for another.
+func (c *Connection) Notify(message []byte) { _, _ = unix.Write(int(c.File.Fd()), message) }
 
 // Close fails the requests that are still unanswered.
 func (k *Kernel) Close() error { return k.conn.Close() }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync"
@@ -19,7 +20,7 @@ const (
 	opReady     = "ready"     // it is serving
 	opFailed    = "failed"    // Text says why it is about to exit
 	opUnmounted = "unmounted" // it is about to exit, and the files go with it
-	opKeep      = "keep"      // hold a descriptor under Keys[0]
+	opKeep      = "keep"      // hold some descriptors, under Keys
 	opDrop      = "drop"
 	opNotify    = "notify" // write Data to the FUSE connection
 
@@ -42,6 +43,14 @@ type message struct {
 	Version int      `json:"version,omitempty"`
 }
 
+// descriptors is how many the message must carry.
+func (m message) descriptors() int {
+	if m.Op == opKeep || m.Op == opInherit {
+		return len(m.Keys)
+	}
+	return 0
+}
+
 const maxMessage = 128 << 10
 
 var errGone = errors.New("the other process is gone")
@@ -60,6 +69,12 @@ type link struct {
 // wait to finish. If that is nil, the call has succeeded.
 type handler func(m message, files []*os.File) (finish func() error)
 
+// reject is the handler of a call that makes no sense here, as one from another version might.
+func reject(m message, files []*os.File) func() error {
+	fdpass.Close(files)
+	return func() error { return fmt.Errorf("cannot understand the call %.32q", m.Op) }
+}
+
 func newLink(conn *net.UnixConn) *link {
 	return &link{conn: conn, gone: make(chan struct{}), waiting: map[uint64]chan message{}}
 }
@@ -72,20 +87,28 @@ func (l *link) serve(handle handler) {
 		data, files, err := fdpass.Receive(l.conn, buffer, fdpass.MaxFiles)
 		var m message
 		if err != nil && !errors.Is(err, fdpass.ErrFilesLost) || json.Unmarshal(data, &m) != nil {
+			fdpass.Close(files)
 			return
 		}
 		switch {
 		case m.Op == "":
+			fdpass.Close(files)
 			l.deliver(m)
 		case err != nil:
 			l.answer(m.ID, err)
+		case len(files) != m.descriptors():
+			l.finish(m.ID, reject(m, files))
 		default:
-			if finish := handle(m, files); finish == nil {
-				l.answer(m.ID, nil)
-			} else {
-				go func() { l.answer(m.ID, finish()) }()
-			}
+			l.finish(m.ID, handle(m, files))
 		}
+	}
+}
+
+func (l *link) finish(id uint64, work func() error) {
+	if work == nil {
+		l.answer(id, nil)
+	} else {
+		go func() { l.answer(id, work()) }()
 	}
 }
 

@@ -64,13 +64,18 @@ func (s *supervisor) takeRestarts(listener *net.UnixListener) {
 			_ = conn.Close()
 			continue
 		}
-		go newLink(conn).serve(func(message, []*os.File) func() error {
-			return func() error {
-				done := make(chan error)
-				s.restarts <- done
-				return <-done
-			}
-		})
+		go newLink(conn).serve(s.handleRestart)
+	}
+}
+
+func (s *supervisor) handleRestart(m message, files []*os.File) func() error {
+	if m.Op != opRestart {
+		return reject(m, files)
+	}
+	return func() error {
+		done := make(chan error)
+		s.restarts <- done
+		return <-done
 	}
 }
 
@@ -82,6 +87,6 @@ func Restart(socket string) error {
 	}
 	defer conn.Close()
 	l := newLink(conn)
-	go l.serve(func(message, []*os.File) func() error { return nil })
+	go l.serve(reject)
 	return l.call(message{Op: opRestart})
 }

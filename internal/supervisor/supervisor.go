@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"syscall"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -38,21 +38,32 @@ type supervisor struct {
 	refusing *standIn // answers callers while daemons keep failing
 	failures int      // in a row
 	restarts chan restart
+	stopping chan struct{} // closed once Stop has yielded
+	// notifying is read-locked during each notification, which may wait for a request to be answered.
+	notifying sync.RWMutex
 }
 
 const (
-	// A daemon that fails sooner than this after its start counts as failing again.
-	settled = 10 * time.Second
 	// After so many failures in a row, callers get errors and the next try waits.
 	tolerated  = 3
 	firstDelay = 250 * time.Millisecond
 	maxDelay   = 30 * time.Second
 )
 
+func newSupervisor(config Config) *supervisor {
+	return &supervisor{
+		Config: config, kept: kept{files: map[string]*os.File{}}, restarts: make(chan restart), stopping: make(chan struct{}),
+	}
+}
+
 // Run mounts, and returns when the mount has ended.
 func Run(config Config) error {
-	s := &supervisor{Config: config, kept: kept{files: map[string]*os.File{}}, restarts: make(chan restart)}
+	s := newSupervisor(config)
 	defer s.unmount()
+	go func() {
+		<-s.Stop
+		close(s.stopping)
+	}()
 	go fdpass.MakeRoom()
 	var err error
 	if s.program, err = os.Open(s.Program); err != nil {
@@ -85,14 +96,14 @@ func (s *supervisor) supervise() {
 		}
 		select {
 		case <-exited:
-			if s.daemon.unmounted {
+			if s.daemon.unmounted || isClosed(s.stopping) {
 				return
 			}
 			retry = time.After(s.noteFailure())
 		case <-retry:
 			retry = nil
 			if err := s.revive(); err != nil {
-				s.daemon.failure = err
+				s.daemon.failure, s.daemon.blameless = err, false
 			}
 		case request := <-s.restarts:
 			last := s.daemon
@@ -102,10 +113,8 @@ func (s *supervisor) supervise() {
 			}
 		case <-unmounted:
 			return
-		case <-s.Stop:
-			if retry == nil && s.daemon.process.Signal(syscall.SIGTERM) == nil {
-				_ = s.daemon.await(nil) // until it exits
-			}
+		case <-s.stopping:
+			<-s.daemon.exited
 			return
 		}
 	}
@@ -113,8 +122,7 @@ func (s *supervisor) supervise() {
 
 // noteFailure returns how long to wait before the next daemon.
 func (s *supervisor) noteFailure() (delay time.Duration) {
-	// Being killed while serving is no sign that the next one will fail.
-	if s.failures++; isClosed(s.daemon.ready) && (s.daemon.killed || time.Since(s.daemon.born) > settled) {
+	if s.failures++; s.daemon.blameless {
 		s.failures = 0
 	}
 	log := s.Log.WithError(s.daemon.failure)
@@ -126,15 +134,6 @@ func (s *supervisor) noteFailure() (delay time.Duration) {
 	log.WithField("retry", delay).Error("the daemon keeps failing; the files are held, and calls on the mount fail meanwhile")
 	s.refuse()
 	return delay
-}
-
-func isClosed(event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	default:
-		return false
-	}
 }
 
 // revive starts the same program again, never one that an upgrade has put in its place.
@@ -202,6 +201,11 @@ func (s *supervisor) stopRefusing() {
 func (s *supervisor) unmount() {
 	if s.daemon != nil {
 		s.daemon.kill()
+	}
+	// A thread that waits inside a notification keeps the connection open, and cannot be killed.
+	if s.kept.connection() != nil && !s.notifying.TryLock() {
+		s.refuse()
+		s.notifying.Lock()
 	}
 	s.stopRefusing()
 	if mount := s.kept.connection(); mount != nil {

@@ -27,6 +27,10 @@ type Ward struct {
 	handOvers chan chan<- error
 }
 
+func newWard(link *link) *Ward {
+	return &Ward{link: link, inherited: map[string]*os.File{}, started: make(chan struct{}), handOvers: make(chan chan<- error)}
+}
+
 // Join connects a daemon to the supervisor that started it.
 func Join(log logrus.FieldLogger) (*Ward, error) {
 	conn, err := fdpass.Adopt(os.NewFile(linkFD, "supervisor"))
@@ -34,7 +38,7 @@ func Join(log logrus.FieldLogger) (*Ward, error) {
 		return nil, errors.New("only gpufs mount can start the daemon")
 	}
 	go fdpass.MakeRoom()
-	w := &Ward{link: newLink(conn), inherited: map[string]*os.File{}, started: make(chan struct{}), handOvers: make(chan chan<- error)}
+	w := newWard(newLink(conn))
 	go func() {
 		w.link.serve(w.handle)
 		log.Warn("the supervisor is gone, so the files will not survive a crash of the daemon")
@@ -46,16 +50,19 @@ func (w *Ward) handle(m message, files []*os.File) func() error {
 	switch m.Op {
 	case opInherit:
 		for i, file := range files {
+			_ = w.inherited[m.Keys[i]].Close() // if the key has come before
 			w.inherited[m.Keys[i]] = file
 		}
 	case opStart:
-		close(w.started)
+		announce(w.started)
 	case opHandOver:
 		return func() error {
 			result := make(chan error)
 			w.handOvers <- result
 			return <-result
 		}
+	default:
+		return reject(m, files)
 	}
 	return nil
 }
