@@ -56,10 +56,10 @@ func (f *File) wake(indexes []int) error {
 		return nil
 	}
 	s := f.store
+	f.relayouts.Store(true) // before the wait, or the reclaimers of the wake ahead would wait for this file
+	defer f.relayouts.Store(false)
 	s.waking.Lock()
 	defer s.waking.Unlock()
-	f.relayouts.Store(true)
-	defer f.relayouts.Store(false)
 	if err := s.MakeRoom(sum(f.layout.Sizes(indexes))); err != nil {
 		return err
 	}
