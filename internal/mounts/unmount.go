@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/fs"
+	"gpufs/internal/protocol"
 	"gpufs/internal/rundir"
 )
 
@@ -22,6 +24,12 @@ const exitPatience = 10 * time.Second
 
 // Unmount returns once the mount's memory is free. Unless forced, it refuses a mount that is in use.
 func (m *Mount) Unmount(force bool) error {
+	if !force {
+		// The kernel knows nothing of attachments.
+		if holders := m.attachers(); len(holders) > 0 {
+			return m.busy("attached", holders)
+		}
+	}
 	supervisor, alive := m.supervisor()
 	if alive {
 		defer unix.Close(supervisor)
@@ -30,7 +38,7 @@ func (m *Mount) Unmount(force bool) error {
 	dead := !alive && errors.Is(unix.Statfs(m.Mountpoint, &unix.Statfs_t{}), unix.ENOTCONN)
 	if err := fs.Unmount(m.Mountpoint, force || dead); err != nil {
 		if holders := m.holders(); len(holders) > 0 {
-			return fmt.Errorf("%q is busy: in use by %s; end them, or use --force", m.Mountpoint, strings.Join(holders, ", "))
+			return m.busy("in use", holders)
 		}
 		return err
 	}
@@ -47,6 +55,24 @@ func (m *Mount) Unmount(force bool) error {
 		}
 	}
 	return awaitExit(supervisor)
+}
+
+func (m *Mount) busy(how string, holders []string) error {
+	return fmt.Errorf("%q is busy: %s by %s; end them, or use --force", m.Mountpoint, how, strings.Join(holders, ", "))
+}
+
+func processName(command string, pid int) string { return fmt.Sprintf("%q (pid %d)", command, pid) }
+
+// attachers names the processes that have files attached. A daemon that does not answer has none.
+func (m *Mount) attachers() (names []string) {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	status, _ := protocol.AskStatus(ctx, m.ControlSocket(), true)
+	for _, attachment := range status.Attachments {
+		names = append(names, processName(attachment.Command, int(attachment.PID)))
+	}
+	return slices.Compact(names)
 }
 
 // supervisor returns a pidfd.
@@ -100,7 +126,7 @@ func (m *Mount) holders() (names []string) {
 		}
 		if slices.ContainsFunc(append(paths, cwd), inside) {
 			command, _ := process.Comm()
-			names = append(names, fmt.Sprintf("%q (pid %d)", command, process.PID))
+			names = append(names, processName(command, process.PID))
 		}
 	}
 	return names
