@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,7 @@ type Mount struct {
 	binary         string
 	user           *User // who runs gpufs; nil for the user running the tests
 	expectedErrors []string
+	watchdog       *time.Timer
 }
 
 // New returns a mount point with nothing mounted on it yet, for tests of mounting itself.

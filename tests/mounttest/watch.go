@@ -24,14 +24,12 @@ var troubleInLog = regexp.MustCompile(`level"?[=:]"?(error|fatal|panic)|^(panic|
 
 // watch enforces the deadline, and arranges the checks that end every test.
 func (m *Mount) watch() {
-	watchdog := time.AfterFunc(mountDeadline, func() {
-		m.t.Errorf("%s is still in use after %v", m.Dir, mountDeadline)
-		m.Signal(unix.SIGQUIT) // for the stack traces
-		time.Sleep(time.Second)
-		m.Signal(unix.SIGKILL)
+	m.watchdog = time.AfterFunc(mountDeadline, func() {
+		m.t.Errorf("%s is still in use at its deadline", m.Dir)
+		m.Abort()
 	})
 	m.t.Cleanup(func() {
-		watchdog.Stop()
+		m.watchdog.Stop()
 		if !assert.False(m.t, m.Mounted(), "the test left %s mounted", m.Dir) {
 			Run(m.t, Command(m.t, "fusermount3", "-uz", m.Dir))
 		}
@@ -39,6 +37,16 @@ func (m *Mount) watch() {
 		m.checkLog()
 		m.checkRaces()
 	})
+}
+
+// ExtendDeadline lets the test keep the mount for this long, and then the usual time.
+func (m *Mount) ExtendDeadline(by time.Duration) { m.watchdog.Reset(by + mountDeadline) }
+
+// Abort ends a mount that hangs, and leaves its stack traces in the log.
+func (m *Mount) Abort() {
+	m.Signal(unix.SIGQUIT)
+	time.Sleep(time.Second)
+	m.Signal(unix.SIGKILL)
 }
 
 // processTag is an environment variable that follows the mount's processes wherever they detach to.

@@ -1,0 +1,89 @@
+package load
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"gpufs/client"
+	"gpufs/device"
+)
+
+// attached uses a file through a pointer. A um file can only be copied.
+func (w *worker) attached(name string, f *file, mode client.Mode, align int, use func(*client.Buffer) error) error {
+	if f.managed {
+		mode = client.Private
+	}
+	buffer, err := client.AttachAligned(w.path(name), mode, int64(align))
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(buffer), buffer.Close())
+}
+
+func (w *worker) attachAligned(name string, f *file) error {
+	mode := pick(w, []client.Mode{client.Read, client.Private})
+	return w.attached(name, f, mode, w.upTo(len(f.data)), func(buffer *client.Buffer) error { return Expect(buffer, f.data) })
+}
+
+func (w *worker) writeAttached(name string, f *file) error {
+	offset, data := w.patch(len(f.data))
+	if !f.managed {
+		f.write(offset, data)
+	}
+	return w.attached(name, f, client.Write, 0, func(buffer *client.Buffer) error { return Upload(buffer, offset, data) })
+}
+
+func (w *worker) growAttached(name string, f *file) error {
+	return w.attached(name, f, client.Read, 0, func(buffer *client.Buffer) error {
+		if err := w.append(name, f); err != nil || f.managed {
+			return err
+		}
+		if err := buffer.Refresh(); err != nil {
+			return err
+		}
+		return Expect(buffer, f.data)
+	})
+}
+
+// Expect fails unless the device holds these bytes at a buffer's pointer.
+func Expect(buffer *client.Buffer, want []byte) error {
+	got := make([]byte, buffer.Size())
+	err := transfer(buffer.Device(), got, func(stream device.Stream, pinned []byte) error {
+		defer copy(got, pinned)
+		return errors.Join(stream.Download(pinned, buffer.Ptr()), stream.Sync())
+	})
+	if err != nil {
+		return err
+	}
+	return same(want, got)
+}
+
+// Upload writes through a buffer's pointer, and waits for that.
+func Upload(buffer *client.Buffer, offset int, data []byte) error {
+	return transfer(buffer.Device(), data, func(stream device.Stream, pinned []byte) error {
+		copy(pinned, data)
+		return errors.Join(stream.Upload(buffer.Ptr().Add(int64(offset)), pinned), stream.Sync())
+	})
+}
+
+// transfer lends a stream, and pinned memory as long as some data.
+func transfer(dev device.Device, data []byte, use func(device.Stream, []byte) error) (err error) {
+	if len(data) == 0 {
+		return nil
+	}
+	memory, err := unix.Mmap(-1, 0, len(data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unix.Munmap(memory)) }()
+	if err := dev.Pin(memory); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Unpin(memory)) }()
+	stream, err := dev.NewStream()
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(stream, memory), stream.Close())
+}
