@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,23 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func knob(name string, value int) int {
-	if n, err := strconv.Atoi(os.Getenv("GPUFS_X_" + name)); err == nil {
-		return n
-	}
-	return value
-}
-
-var (
+const (
 	// Waking a sleeping thread costs more than serving a request, so a reader keeps asking this long.
-	spinFor = time.Duration(knob("SPIN", 200)) * time.Microsecond
+	spinFor = 200 * time.Microsecond
 	// A reader that is not the only one to listen gives up sooner.
-	helpFor    = time.Duration(knob("HELP", 20)) * time.Microsecond
-	maxReaders = int32(knob("READERS", max(2, runtime.GOMAXPROCS(0)/2)))
+	helpFor = 20 * time.Microsecond
+	// stallAfter is how long all readers may be busy before the next request gets one of its own.
+	stallAfter = time.Millisecond
 )
 
-// stallAfter is how long all readers may be busy before the next request gets one of its own.
-const stallAfter = time.Millisecond
+// maxReaders leaves half of the cores to the callers. Only stalls take the count higher.
+var maxReaders = int32(max(2, runtime.GOMAXPROCS(0)/2))
 
 // Loop answers each request on the goroutine that read it. One reader serves one client best, so more
 // come only while requests queue up or a handler blocks. An idle loop sleeps, with no timer.

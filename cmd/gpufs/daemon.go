@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/pflag"
@@ -49,6 +50,8 @@ func runDaemon(dir string, m *mountFlags, ward *supervisor.Ward) error {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("100"), 0)
 	// The heap is mostly metadata that stays, so the usual headroom would double the cost of a file.
 	debug.SetGCPercent(30)
+	// But a small heap would then be collected every few requests. This is never touched, so it takes no memory.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
 
 	dev, err := devices.Open(m.device)
 	if err != nil {

@@ -28,9 +28,9 @@ var (
 	overwritingKernel = kernels.Job{Kernel: "fill", Value: "7"}
 )
 
-// managedGroup takes 2 GiB of managed memory at most: the mount's size, and one block for the baseline.
+// managedGroup takes 2 GiB of managed memory at most. The baseline's block is gone before any file comes.
 func managedGroup(s *suite) error {
-	um, err := s.mount("--backend", "um", "--size", "1536M")
+	um, err := s.mount("--backend", "um", "--size", "2G")
 	if err != nil {
 		return err
 	}
@@ -38,15 +38,15 @@ func managedGroup(s *suite) error {
 	if err != nil {
 		return err
 	}
-	size := fit(pick(s, 512*bytesize.MiB, 8*bytesize.MiB), um.dir)
-	managedStreams(s, um, vmm)
+	size := fit(pick(s, bytesize.GiB, 8*bytesize.MiB), um.dir)
 	m, plain := managed{s, filepath.Join(um.dir, "f"), size}, managed{s, filepath.Join(vmm.dir, "f"), size}
+	bareToCPU, bareToGPU := m.barePrefetch()
+	managedStreams(s, um, vmm)
 	if err := errors.Join(m.create(), plain.create()); err != nil {
 		return err
 	}
 
 	toCPU, toGPU := m.hint("prefetch", "cpu"), m.hint("prefetch", "gpu")
-	bareToCPU, bareToGPU := m.barePrefetch()
 	m.row("prefetch to the CPU by setfattr", m.time(toGPU, toCPU), bareToCPU.as("driver"))
 	m.row("prefetch to the GPU by setfattr", m.time(toCPU, toGPU), bareToGPU.as("driver"))
 
@@ -159,7 +159,7 @@ func (m managed) barePrefetch() (toCPU, toGPU figure) {
 	if err != nil {
 		return figure{err: err}, figure{err: err}
 	}
-	m.atEnd(func() error { return m.device.FreeManaged(block) })
+	defer func() { toGPU.err = errors.Join(toGPU.err, m.device.FreeManaged(block)) }()
 	prefetch := func(to device.Place) task {
 		return func() error { return errors.Join(stream.Prefetch(block, m.size, to), stream.Sync()) }
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"gpufs/device"
 )
 
@@ -44,6 +46,9 @@ func (l *Ledger) Chunks(urgency Urgency, sizes ...int64) ([]*Chunk, error) {
 	return claimAll(l, &l.onDevice, urgency, sizes, l.admit, l.createChunk)
 }
 
+// createdAtOnce hides the Keeper's round trips, each of which takes longer than the driver does.
+const createdAtOnce = 8
+
 // claimAll takes what it can from the cache, and creates the rest.
 func claimAll[T interface {
 	comparable
@@ -66,13 +71,20 @@ func claimAll[T interface {
 		}
 		l.claiming.Lock()
 		defer l.claiming.Unlock()
-		err := admit(missing, urgency)
-		for i := 0; i < len(sizes) && err == nil; i++ {
+		if err := admit(missing, urgency); err != nil {
+			return err
+		}
+		var creating errgroup.Group
+		creating.SetLimit(createdAtOnce)
+		for i, size := range sizes {
 			if pieces[i] == none {
-				pieces[i], err = create(sizes[i])
+				creating.Go(func() (err error) {
+					pieces[i], err = create(size)
+					return err
+				})
 			}
 		}
-		return err
+		return creating.Wait()
 	}
 	if err := l.claim(from, urgency, attempt); err != nil {
 		for _, piece := range slices.DeleteFunc(pieces, func(piece T) bool { return piece == none }) {
@@ -86,9 +98,9 @@ func claimAll[T interface {
 func (l *Ledger) createChunk(size int64) (*Chunk, error) { return l.createChunkIn(&l.onDevice, size) }
 
 func (l *Ledger) createChunkIn(in *account, size int64) (*Chunk, error) {
-	defer l.timeDriver(time.Now())
 	c := &Chunk{}
 	err := c.keep(l, in, size, func() (export *os.File, err error) {
+		defer l.timeDriver(time.Now())
 		if c.handle, err = l.dev.Create(size); err != nil {
 			return nil, fromDriver(err, size)
 		}
