@@ -8,7 +8,7 @@ from typing import Any
 from ._device import DLPACK_CPU, DLPACK_CUDA
 from ._dtypes import BYTE
 from ._mapping import Mapping, naming
-from ._protocol import Mode
+from ._protocol import AttachRequest, Mode
 from ._span import Span
 
 
@@ -18,7 +18,7 @@ def attach(path: str | PathLike[str], mode: Mode = "read") -> "Buffer":
     The mode is "read", "write", or "private" for a writable copy made on the device.
     """
     with naming(path):
-        return Buffer(Mapping(path, mode, growable=True))
+        return Buffer(Mapping(AttachRequest(path, mode), growable=True))
 
 
 class Buffer:

@@ -14,6 +14,8 @@ try:
 except ImportError as error:
     raise DeviceError("a mount on a GPU needs NVIDIA's bindings: pip install cuda-bindings") from error
 
+_POSIX_FD = cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+
 
 class GPU:
     """A GPU's primary context, which is the one that PyTorch, CuPy and JAX use."""
@@ -30,19 +32,17 @@ class GPU:
         with self._current():
             return int(_call(cu.cuMemAddressReserve, size, 0, 0, 0))
 
-    def map(self, address: int, chunk: Chunk, writable: bool) -> None:
-        posix_fd = cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+    def map(self, address: int, chunks: list[Chunk], writable: bool) -> None:
         access = self._read_write if writable else self._read_only
+        mapped = 0
         with self._current():
-            handle = _call(cu.cuMemImportFromShareableHandle, chunk.fd, posix_fd)
             try:
-                _call(cu.cuMemMap, address, chunk.size, 0, handle, 0)
-            finally:
-                _call(cu.cuMemRelease, handle)
-            try:
-                _call(cu.cuMemSetAccess, address, chunk.size, [access], 1)
-            except DeviceError:
-                _call(cu.cuMemUnmap, address, chunk.size)
+                for chunk in chunks:
+                    _map_chunk(address + mapped, chunk)
+                    mapped += chunk.size
+                _call(cu.cuMemSetAccess, address, mapped, [access], 1)
+            except BaseException:
+                cu.cuMemUnmap(address, mapped)
                 raise
 
     def release(self, address: int, size: int, mapped: int) -> None:
@@ -83,6 +83,14 @@ class GPU:
         access.location.id = self.ordinal
         access.flags = flags
         return access
+
+
+def _map_chunk(address: int, chunk: Chunk) -> None:
+    handle = _call(cu.cuMemImportFromShareableHandle, chunk.fd, _POSIX_FD)
+    try:
+        _call(cu.cuMemMap, address, chunk.size, 0, handle, 0)
+    finally:
+        _call(cu.cuMemRelease, handle)
 
 
 def _find(uuid: str) -> int:

@@ -19,7 +19,8 @@ class Device(Protocol):
     def reserve(self, size: int) -> int:
         """Return the address of a range with no memory behind it."""
 
-    def map(self, address: int, chunk: Chunk, writable: bool) -> None: ...
+    def map(self, address: int, chunks: list[Chunk], writable: bool) -> None:
+        """Map one or more chunks end to end. After a failure it may be tried again."""
 
     def release(self, address: int, size: int, mapped: int) -> None:
         """Give up a reservation, and the bytes mapped at its start, once no work uses them."""

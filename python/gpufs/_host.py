@@ -28,9 +28,11 @@ class Host:
     def reserve(self, size: int) -> int:
         return _checked(_libc.mmap(None, size, _PROT_NONE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0))
 
-    def map(self, address: int, chunk: Chunk, writable: bool) -> None:
+    def map(self, address: int, chunks: list[Chunk], writable: bool) -> None:
         protection = mmap.PROT_READ | (mmap.PROT_WRITE if writable else 0)
-        _checked(_libc.mmap(address, chunk.size, protection, mmap.MAP_SHARED | _MAP_FIXED, chunk.fd, 0))
+        for size, fd in chunks:
+            _checked(_libc.mmap(address, size, protection, mmap.MAP_SHARED | _MAP_FIXED, fd, 0))
+            address += size
 
     def release(self, address: int, size: int, mapped: int) -> None:
         _libc.munmap(address, size)

@@ -1,19 +1,24 @@
 """A safetensors model as tensors over its files' own memory."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ._frameworks import VIEWS, FrameworkName
 from ._mapping import Mapping, naming
-from ._protocol import Mode
+from ._protocol import AttachRequest, Mode
 from ._safetensors import Entry, FormatError, Header
 from ._shards import find_shards
 from ._span import Span
 
 _FAST = 16  # below this alignment a matmul takes several times as long, and JAX refuses the pointer
 _BEST = 256  # what the daemon aligns an offset to
+_AHEAD = 2  # shards begun beyond the one being viewed
 
 
 def load(
@@ -27,31 +32,50 @@ def load(
     if framework not in VIEWS:
         raise ValueError(f"framework is one of {tuple(VIEWS)}, not {framework!r}")
     tensors: dict[str, Any] = {}
-    for shard, promised in find_shards(Path(path)).items():
-        try:
-            with naming(shard):
-                found = _view(*_attach(shard, mode), framework, mode)
-            if missing := promised - found.keys():
-                raise FormatError(f"tensor {min(missing)!r} is in the index, but not in this file")
-            if repeated := tensors.keys() & found.keys():
-                raise FormatError(f"tensor {min(repeated)!r} is in another file too")
-        except FormatError as error:
-            raise FormatError(f"{shard}: {error}") from None
-        tensors |= found
+    shards = find_shards(Path(path))
+    # The daemon attaches one shard and the driver maps another, while this thread views a third.
+    with ThreadPoolExecutor(1, "gpufs") as mapper:
+        upcoming = (_attach(shard, mode, mapper) for shard in shards)
+        begun = deque(islice(upcoming, _AHEAD))
+        for shard, promised in shards.items():
+            begun.extend(islice(upcoming, 1))
+            with _blaming(shard):
+                found = _view(*begun.popleft().result(), framework, mode)
+                if missing := promised - found.keys():
+                    raise FormatError(f"tensor {min(missing)!r} is in the index, but not in this file")
+                if repeated := tensors.keys() & found.keys():
+                    raise FormatError(f"tensor {min(repeated)!r} is in another file too")
+            tensors |= found
     return tensors
 
 
-def _attach(path: Path, mode: Mode) -> tuple[Span, list[Entry]]:
-    # One descriptor serves for the header and the ticket, so a rename cannot come between them.
-    with path.open("rb", buffering=0) as file:
-        fd = file.fileno()
+def _attach(path: Path, mode: Mode, mapper: Executor) -> Future[tuple[Span, list[Entry]]]:
+    with _blaming(path), ExitStack() as opened:
+        # One descriptor serves for the header and the ticket, so a rename cannot come between them.
+        fd = opened.enter_context(path.open("rb", buffering=0)).fileno()
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # or the kernel reads megabytes ahead
         header = Header.read(fd)
         entries = header.entries()
-        span = Mapping(fd, mode, growable=False, align=_offset_to_align(entries)).span()
-        if span.size != header.file_size or Header.read(fd) != header:
-            raise FormatError("the file changed while it was being loaded")
-    return span, entries
+        request = AttachRequest(fd, mode, _offset_to_align(entries))
+        still_open = opened.pop_all()
+
+    def finish() -> tuple[Span, list[Entry]]:
+        with still_open:
+            span = Mapping(request, growable=False).span()
+            if span.size != header.file_size or not header.is_still_in(fd):
+                raise FormatError("the file changed while it was being loaded")
+        return span, entries
+
+    return mapper.submit(finish)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        with naming(path):
+            yield
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
 
 
 def _offset_to_align(entries: list[Entry]) -> int | None:

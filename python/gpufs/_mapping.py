@@ -8,7 +8,7 @@ from os import PathLike, fspath
 
 from ._device import Device
 from ._host import Host
-from ._protocol import File, Mode, attach
+from ._protocol import AttachRequest
 from ._socket import Chunk
 from ._span import Span, when_collected
 
@@ -16,14 +16,14 @@ from ._span import Span, when_collected
 class Mapping:
     """Stays mapped and attached until it is collected. Every span of it holds it, and every array a span."""
 
-    def __init__(self, file: File, mode: Mode, *, growable: bool, align: int | None = None) -> None:
-        self.mode = mode
+    def __init__(self, request: AttachRequest, *, growable: bool) -> None:
+        self.mode = request.mode
         self._growing = threading.Lock()
         with ExitStack() as opened, ExitStack() as undo:
-            self._attachment, chunks = attach(file, mode, align, opened)
+            self._attachment, chunks = request.answer(opened)
             undo.callback(self._attachment.detach)
             reserve = self._attachment.reserve if growable else sum(chunk.size for chunk in chunks)
-            self._range = _Range(_device(self._attachment.device), reserve, writable=mode != "read")
+            self._range = _Range(_device(self._attachment.device), reserve, writable=self.mode != "read")
             undo.callback(self._range.release)
             self._range.extend(chunks)
             when_collected(self, undo.pop_all().close)
@@ -57,12 +57,12 @@ class _Range:
         self.mapped = 0
 
     def extend(self, chunks: list[Chunk]) -> None:
-        for chunk in chunks:
-            if self.mapped + chunk.size > self.size:
-                raise MemoryError("the file has outgrown the addresses reserved for it; attach it again")
-            self.device.map(self.base + self.mapped, chunk, self.writable)
-            self.chunks += 1
-            self.mapped += chunk.size
+        end = self.mapped + sum(chunk.size for chunk in chunks)
+        if end > self.size:
+            raise MemoryError("the file has outgrown the addresses reserved for it; attach it again")
+        if chunks:
+            self.device.map(self.base + self.mapped, chunks, self.writable)
+            self.chunks, self.mapped = self.chunks + len(chunks), end
 
     def release(self) -> None:
         self.device.release(self.base, self.size, self.mapped)

@@ -3,9 +3,10 @@
 import errno
 import os
 from contextlib import ExitStack, suppress
+from socket import socket
 from typing import Any, Literal, get_args
 
-from ._socket import PATIENCE, Chunk, Reply, locate, persist, request
+from ._socket import PATIENCE, Chunk, Reply, locate, persist, receive, send
 
 Mode = Literal["read", "write", "private"]
 File = str | os.PathLike[str] | int
@@ -41,28 +42,44 @@ class Attachment:
 
     def _request(self, fields: dict[str, Any], opened: ExitStack, patience: float = PATIENCE) -> Reply:
         fields = {**fields, "token": self._token}
-        return persist(lambda: request(self._address, fields, opened, patience), patience)
+        return persist(lambda: receive(send(self._address, fields, patience), opened), patience)
 
 
-def attach(file: File, mode: Mode, align: int | None, opened: ExitStack) -> tuple[Attachment, list[Chunk]]:
-    """Attach a file, asking that the offset `align` fall on a 256-byte boundary."""
-    if mode not in get_args(Mode):
-        raise ValueError(f"mode is one of {get_args(Mode)}, not {mode!r}")
-    fields = {"op": "attach", "mode": mode} | ({} if align is None else {"align": align})
+class AttachRequest:
+    """Sent as soon as it is made, so that the daemon works on it while the caller does something else."""
 
-    def attempt(prove_write: bool) -> tuple[Attachment, list[Chunk]]:
-        secret, address = _ticket(file, prove_write)
-        reply = request(address, {**fields, "tickets": [secret]}, opened)
-        return Attachment(address, reply), reply.chunks
+    def __init__(self, file: File, mode: Mode, align: int | None = None) -> None:
+        """Ask for a file, and for the offset `align` to fall on a 256-byte boundary."""
+        if mode not in get_args(Mode):
+            raise ValueError(f"mode is one of {get_args(Mode)}, not {mode!r}")
+        self.mode = mode
+        self._file = file
+        self._fields = {"op": "attach", "mode": mode} | ({} if align is None else {"align": align})
+        self._prove_write = mode == "write"
+        self._unanswered = [persist(self._send)]
 
-    try:
-        return persist(lambda: attempt(prove_write=mode == "write"))
-    except PermissionError:
-        # Write permission, too, entitles a reader to share the file's memory.
-        if mode == "read":
-            with suppress(PermissionError):
-                return persist(lambda: attempt(prove_write=True))
-        raise
+    def answer(self, opened: ExitStack) -> tuple[Attachment, list[Chunk]]:
+        def attempt() -> tuple[Attachment, list[Chunk]]:
+            address, connection = self._unanswered.pop() if self._unanswered else self._send()
+            reply = receive(connection, opened)
+            return Attachment(address, reply), reply.chunks
+
+        try:
+            return persist(attempt)
+        except PermissionError:
+            # Write permission, too, entitles a reader to share the file's memory.
+            if self.mode == "read":
+                self._prove_write = True
+                try:
+                    return persist(attempt)
+                except OSError as error:
+                    if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                        raise
+            raise
+
+    def _send(self) -> tuple[str, socket]:
+        secret, address = _ticket(self._file, self._prove_write)
+        return address, send(address, {**self._fields, "tickets": [secret]})
 
 
 def _ticket(file: File, prove_write: bool) -> tuple[str, str]:

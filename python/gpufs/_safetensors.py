@@ -38,6 +38,10 @@ class Header(NamedTuple):
             raise FormatError(f"truncated: the header ends at byte {_PREFIX + length} of {file_size}")
         return cls(os.pread(fd, length, _PREFIX), file_size)
 
+    def is_still_in(self, fd: int) -> bool:
+        expected = len(self.text).to_bytes(_PREFIX, "little") + self.text
+        return os.pread(fd, len(expected), 0) == expected
+
     def entries(self) -> list[Entry]:
         """Return the tensors in the order of their data, which they cover exactly."""
         data_start = _PREFIX + len(self.text)

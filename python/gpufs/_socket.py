@@ -41,9 +41,10 @@ def locate(published: str) -> str:
     return override or published
 
 
-def request(address: str, fields: dict[str, Any], opened: ExitStack, patience: float = PATIENCE) -> Reply:
-    """Send a request and read its whole reply, whose descriptors `opened` will close."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection, ExitStack() as received:
+def send(address: str, fields: dict[str, Any], patience: float = PATIENCE) -> socket.socket:
+    """Send a request, and return the connection on which to `receive` its reply."""
+    with ExitStack() as undo:
+        connection = undo.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
         connection.settimeout(patience)
         try:
             connection.connect(address)
@@ -51,9 +52,16 @@ def request(address: str, fields: dict[str, Any], opened: ExitStack, patience: f
             problem = f"the mount has ended, or its socket {address} is elsewhere here (set GPUFS_SOCKET)"
             raise ConnectionRefusedError(errno.ECONNREFUSED, problem) from error
         connection.send(json.dumps({"version": _VERSION, **fields}).encode(), socket.MSG_NOSIGNAL)
-        reply = Reply(*_receive(connection, received), chunks=[])
+        undo.pop_all()
+        return connection
+
+
+def receive(connection: socket.socket, opened: ExitStack) -> Reply:
+    """Read a whole reply, whose descriptors `opened` will close, and hang up."""
+    with connection, ExitStack() as received:
+        reply = Reply(*_next_message(connection, received), chunks=[])
         while len(reply.chunks) < reply.fields.get("chunks", 0):
-            batch, fds = _receive(connection, received)
+            batch, fds = _next_message(connection, received)
             reply.chunks.extend(Chunk(size, fd) for size, fd in zip(batch["sizes"], fds, strict=True))
         opened.enter_context(received.pop_all())
         return reply
@@ -71,7 +79,7 @@ def persist(attempt: Callable[[], T], patience: float = PATIENCE) -> T:
         time.sleep(0.005)
 
 
-def _receive(connection: socket.socket, received: ExitStack) -> tuple[dict[str, Any], list[int]]:
+def _next_message(connection: socket.socket, received: ExitStack) -> tuple[dict[str, Any], list[int]]:
     message, ancillary, flags, _ = connection.recvmsg(_MAX_MESSAGE, _FD_SPACE, socket.MSG_CMSG_CLOEXEC)
     fds = [fd for _, _, packed in ancillary for fd in array.array("i", packed)]
     for fd in fds:

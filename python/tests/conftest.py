@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,19 @@ def mount(binary, shared_mounts, device):
     if device not in shared_mounts:
         shared_mounts[device] = Mount(binary, device)
     return shared_mounts[device]
+
+
+@pytest.fixture
+def own_mount(binary, device):
+    """Return a function that mounts with more flags, until the test ends."""
+    with ExitStack() as mounts:
+
+        def mount_with(*flags):
+            mount = Mount(binary, device, *flags)
+            mounts.callback(mount.unmount)
+            return mount.root
+
+        yield mount_with
 
 
 @pytest.fixture

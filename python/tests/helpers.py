@@ -15,10 +15,10 @@ MIB = 1 << 20
 
 
 class Mount:
-    def __init__(self, binary, device):
+    def __init__(self, binary, device, *flags):
         self.binary = binary
         self.root = Path(tempfile.mkdtemp(prefix="gpufs-test-"))
-        self.gpufs("mount", "--device", GPU if device == "gpu" else "host", "--size", "2G", self.root)
+        self.gpufs("mount", "--device", GPU if device == "gpu" else "host", "--size=2G", *flags, self.root)
 
     def gpufs(self, *arguments):
         return output(self.binary, *arguments)

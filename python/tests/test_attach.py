@@ -117,6 +117,36 @@ def test_errors_name_the_file_and_the_cause(folder, file, tmp_path):
 
 
 @pytest.mark.on("host")
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
+@pytest.mark.parametrize(
+    ("permissions", "share", "allowed"),
+    [
+        (0o600, b"readers", []),
+        (0o644, b"writers", ["private"]),
+        (0o644, b"readers", ["read", "private"]),
+        (0o666, b"writers", ["read", "write", "private"]),
+    ],
+)
+def test_the_modes_that_another_user_may_use(own_mount, permissions, share, allowed):
+    file = own_mount("--allow-other") / "file"
+    file.touch()
+    file.chmod(permissions)
+    os.setxattr(file, "user.gpufs.share", share)
+    script = """
+        os.setgroups([]), os.setgid(65534), os.setuid(65534)
+        for mode in "read", "write", "private":
+            try:
+                gpufs.attach(sys.argv[1], mode)
+                print(mode)
+            except PermissionError as error:
+                print(error, file=sys.stderr)
+    """
+    done = run(*python(script, file))
+    assert (done.returncode, done.stdout.split()) == (0, allowed)
+    assert ("user.gpufs.share" in done.stderr) == (allowed == ["private"])
+
+
+@pytest.mark.on("host")
 def test_a_um_file_is_attached_only_as_a_copy(file):
     os.setxattr(file, "user.gpufs.backend", b"um")
     with pytest.raises(OSError, match=r"user\.gpufs\.backend -v vmm") as caught:
@@ -135,6 +165,17 @@ def test_gpufs_socket_overrides_the_published_path(file, tmp_path, monkeypatch):
     assert gpufs.attach(file).size == 8
     monkeypatch.setenv("GPUFS_SOCKET", str(tmp_path / published.name))
     assert gpufs.attach(file).size == 8
+
+
+@pytest.mark.on("host")
+def test_a_request_whose_reply_is_lost_is_sent_again(file, monkeypatch):
+    def hang_up(connection, opened):
+        monkeypatch.undo()
+        connection.close()
+        raise ConnectionResetError(errno.ECONNRESET, "hung up")
+
+    monkeypatch.setattr("gpufs._protocol.receive", hang_up)
+    assert raw(gpufs.attach(file)) == b"contents"
 
 
 @pytest.mark.on("host")

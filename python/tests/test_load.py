@@ -2,6 +2,7 @@ import io
 import json
 import math
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from safetensors.torch import save
 
 import gpufs
 from gpufs._safetensors import Header
-from helpers import can_shrink, raw, safetensors_of
+from helpers import MIB, can_shrink, raw, safetensors_of
 
 DTYPES = {
     "BOOL": "bool",
@@ -206,6 +207,16 @@ class TestModelDirectory:
         (model / "c.safetensors").write_bytes(save({"a": torch.ones(1)}))
         with pytest.raises(gpufs.FormatError, match="tensor 'a' is in another file too"):
             gpufs.load(model)
+
+    def test_many_shards_on_a_full_mount(self, own_mount):
+        root = own_mount("--size=64M")
+        for number in range(12):
+            shard = root / f"{number}.safetensors"
+            shard.write_bytes(save({str(number): torch.full((MIB - 100,), number, dtype=torch.int32)}))
+        (root / "filler").write_bytes(bytes(shutil.disk_usage(root).free))
+        for name, tensor in gpufs.load(root).items():
+            assert tensor.data_ptr() % 256 == 0
+            assert tensor.unique().tolist() == [int(name)]
 
     def test_no_shards(self, folder):
         with pytest.raises(FileNotFoundError, match=r"no \.safetensors files"):
