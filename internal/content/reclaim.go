@@ -2,9 +2,12 @@ package content
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"gpufs/device"
 	"gpufs/internal/layout"
@@ -52,37 +55,67 @@ func (s *Store) compactLater() {
 func (s *Store) compact(fullness float64) {
 	s.compacting.Lock()
 	defer s.compacting.Unlock()
-	regions := s.ledger.Regions()
-	share := func(r suballoc.RegionStats) float64 { return float64(r.Used) / float64(r.Size) }
-	regions = slices.DeleteFunc(regions, func(r suballoc.RegionStats) bool { return r.Used == 0 || share(r) >= fullness })
-	var holes int64
-	for _, region := range regions {
-		holes += region.Size - region.Used
-	}
-	if holes < 2*device.Granularity { // the last region that they move to will have a hole too
+	regions := s.sparseRegions(fullness)
+	if regions == nil {
 		return
 	}
-	slices.SortFunc(regions, func(a, b suballoc.RegionStats) int { return cmp.Compare(share(a), share(b)) })
+	// A busy file would keep its region, and moving the others would only take more memory.
+	tenants, movable := s.tenants()
+	regions = slices.DeleteFunc(regions, func(r suballoc.RegionStats) bool { return movable[r.ID] < r.Used })
 	for _, region := range regions {
 		s.ledger.SetRegionClosed(region.ID, true)
 		defer s.ledger.SetRegionClosed(region.ID, false)
 	}
 
-	tenants := map[suballoc.RegionID][]*File{}
+	for len(regions) > 0 && !s.isClosed() {
+		err := evacuate(regions[0].ID, tenants[regions[0].ID])
+		if errors.Is(err, unix.ENOSPC) { // with no room for a new region, the fullest takes files in instead
+			last := len(regions) - 1
+			s.ledger.SetRegionClosed(regions[last].ID, false)
+			regions = regions[:last]
+			continue
+		}
+		s.ledger.FreeEmptyRegions()
+		regions = regions[1:]
+	}
+}
+
+// sparseRegions returns those that are less full than a share, the emptiest first, or nil if emptying
+// them would free nothing.
+func (s *Store) sparseRegions(fullness float64) []suballoc.RegionStats {
+	share := func(r suballoc.RegionStats) float64 { return float64(r.Used) / float64(r.Size) }
+	regions := slices.DeleteFunc(s.ledger.Regions(), func(r suballoc.RegionStats) bool { return r.Used == 0 || share(r) >= fullness })
+	var holes int64
+	for _, region := range regions {
+		holes += region.Size - region.Used
+	}
+	if holes < 2*device.Granularity { // the last region that they move to will have a hole too
+		return nil
+	}
+	slices.SortFunc(regions, func(a, b suballoc.RegionStats) int { return cmp.Compare(share(a), share(b)) })
+	return regions
+}
+
+// tenants returns each region's files that are not being changed, and their bytes.
+func (s *Store) tenants() (files map[suballoc.RegionID][]*File, bytes map[suballoc.RegionID]int64) {
+	files, bytes = map[suballoc.RegionID][]*File{}, map[suballoc.RegionID]int64{}
 	for _, f := range s.all() {
 		if f.mu.TryRLock() {
-			tenants[f.region()] = append(tenants[f.region()], f)
+			region := f.region()
+			files[region], bytes[region] = append(files[region], f), bytes[region]+f.layout.Allocated()
 			f.mu.RUnlock()
 		}
 	}
-	for _, region := range regions {
-		for _, f := range tenants[region.ID] {
-			if s.isClosed() || f.leave(region.ID) != nil {
-				return
-			}
+	return files, bytes
+}
+
+func evacuate(region suballoc.RegionID, tenants []*File) error {
+	for _, f := range tenants {
+		if err := f.leave(region); err != nil {
+			return err
 		}
-		s.ledger.FreeEmptyRegions()
 	}
+	return nil
 }
 
 func (s *Store) isClosed() bool {
@@ -100,7 +133,7 @@ func (f *File) region() suballoc.RegionID {
 }
 
 func (f *File) leave(region suballoc.RegionID) error {
-	if !f.mu.TryLock() {
+	if !f.lockUnlessBusy() {
 		return nil
 	}
 	defer f.mu.Unlock()
