@@ -58,7 +58,12 @@ func (f *File) Attach(terms Terms) (*Attachment, error) {
 func (f *File) Reattach(writes bool) *Attachment {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.addAttachment(Terms{Writes: writes, Exports: true})
+	attachment := f.addAttachment(Terms{Writes: writes, Exports: true})
+	if f.lost == nil {
+		// This only reserves addresses to grow into, and the client has its own if it fails.
+		_ = f.relayout(edit{}, f.resized(f.layout.Size, f.layout.Promised, f.want(f.layout.Capacity())))
+	}
+	return attachment
 }
 
 func (f *File) addAttachment(terms Terms) *Attachment {
