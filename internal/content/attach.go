@@ -135,7 +135,7 @@ func (f *File) shiftExtent(i int, by int64) error {
 	if err := f.remap(); err != nil {
 		return err
 	}
-	return f.relayout(edit{}, func(current layout.Layout) (layout.Layout, error) {
+	return f.relayout(edit{borrows: true}, func(current layout.Layout) (layout.Layout, error) {
 		next, err := f.backend().Replace(current, []int{i}, layout.Want{Urgency: exchange})
 		next.Extents[i].Offset, next.Extents[i].Host = next.Extents[i].Offset-by, nil
 		return next, err

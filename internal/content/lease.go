@@ -130,9 +130,9 @@ func leaseOnDevice(files []*File, writes bool, work func([]Range) error) error {
 	return work(ranges)
 }
 
-// patience is how long a reclaimer waits for a file. It outlasts a read or a write, but not a
-// claimant that is waiting for the reclaimer's own file.
-const patience = 50 * time.Millisecond
+// patience is how long a reclaimer waits for a file. It outlasts a read or a write on a busy
+// machine, but not a claimant that is waiting for the reclaimer's own file.
+const patience = 200 * time.Millisecond
 
 // lockUnlessBusy takes the exclusive lock for a reclaimer, without counting as a use.
 func (f *File) lockUnlessBusy() bool {

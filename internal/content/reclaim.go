@@ -140,7 +140,7 @@ func (f *File) leave(region suballoc.RegionID) error {
 	if f.region() != region {
 		return nil
 	}
-	return f.relayout(edit{}, func(current layout.Layout) (layout.Layout, error) {
+	return f.relayout(edit{borrows: true}, func(current layout.Layout) (layout.Layout, error) {
 		return f.backend().Replace(current, []int{0}, layout.Want{Urgency: exchange})
 	})
 }

@@ -11,6 +11,7 @@ type step func(layout.Layout) (layout.Layout, error)
 // edit says what a relayout does to the bytes. The zero edit keeps them all.
 type edit struct {
 	modified bool
+	borrows  bool       // claims slack, or memory in exchange for some that it frees
 	hole     hint.Range // new memory holds zeros here
 	head     []byte     // the first bytes of a file that had no memory, which fit in one extent
 }
@@ -22,6 +23,9 @@ func (f *File) relayout(e edit, steps ...step) error {
 	f.relayouts.Store(true)
 	defer f.relayouts.Store(false)
 	f.settle()
+	if e.borrows {
+		defer f.store.ledger.Borrow()()
+	}
 
 	old, next := f.layout, f.layout
 	for _, step := range steps {

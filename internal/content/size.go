@@ -106,7 +106,7 @@ func (f *File) grow(size, promised int64) error {
 	if needed > f.layout.Capacity() && f.opens.Load() > 0 && f.growing.Swap(true) {
 		roomy := f.want(max(needed, f.layout.Capacity()+f.roomAhead()))
 		roomy.Urgency = memory.Optional
-		if f.relayout(edit{modified: true}, f.resized(size, promised, roomy)) == nil {
+		if f.relayout(edit{modified: true, borrows: true}, f.resized(size, promised, roomy)) == nil {
 			return nil
 		}
 	}
@@ -176,7 +176,7 @@ func (f *File) trim() {
 	if want.Exact, want.Urgency = true, exchange; f.layout.Packed() {
 		want.Urgency = memory.Overdraft // a new region stays, though the old block goes
 	}
-	if err := f.relayout(edit{}, f.resized(f.layout.Size, f.layout.Promised, want)); err != nil {
+	if err := f.relayout(edit{borrows: true}, f.resized(f.layout.Size, f.layout.Promised, want)); err != nil {
 		f.store.Log.WithError(err).Debug("a file keeps its slack")
 	}
 }

@@ -75,7 +75,7 @@ type Reclaimer func(shortfall int64) (again bool)
 
 // Ledger is safe for concurrent use.
 //
-// Lock order: growing, claiming, releasing, mu. Only mu is never held across a driver call.
+// Lock order: borrowing, growing, claiming, releasing, mu. Only mu is never held across a driver call.
 // Reclaimers run with none of them held.
 type Ledger struct {
 	dev    device.Device
@@ -83,9 +83,10 @@ type Ledger struct {
 	keeper Keeper
 	log    logrus.FieldLogger
 
-	growing   sync.Mutex // one new region at a time
-	claiming  sync.Mutex // makes checking for room and taking it one step
-	releasing sync.Mutex // held while cached memory goes back
+	borrowing sync.RWMutex // shared by each Borrow
+	growing   sync.Mutex   // one new region at a time
+	claiming  sync.Mutex   // makes checking for room and taking it one step
+	releasing sync.Mutex   // held while cached memory goes back
 
 	blocks     suballoc.Allocator
 	driverTime atomic.Int64
@@ -179,12 +180,23 @@ func (l *Ledger) claim(from *account, urgency Urgency, try func() error) error {
 	}
 	for _, reclaim := range from.reclaimers {
 		for again := true; again; {
-			if again = reclaim(lack.bytes); !stillLacking() {
+			again = reclaim(lack.bytes)
+			l.borrowing.Lock()
+			done := !stillLacking()
+			l.borrowing.Unlock()
+			if done {
 				return err
 			}
 		}
 	}
 	return err
+}
+
+// Borrow starts a change whose claims, none of them Needed, end up free or within the reclaimers' reach.
+// No claim is refused because of them before end is called.
+func (l *Ledger) Borrow() (end func()) {
+	l.borrowing.RLock()
+	return l.borrowing.RUnlock
 }
 
 // room is how much more may be taken.
