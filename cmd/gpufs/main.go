@@ -23,6 +23,9 @@ type command struct {
 var commands = []command{
 	mountCommand,
 	unmountCommand,
+	statusCommand,
+	cpCommand,
+	runCommand(),
 	restartCommand,
 	benchCommand,
 	doctorCommand,
