@@ -48,6 +48,9 @@ func Mount(dir string, dev device.Device, options Options) (*Server, error) {
 		return nil, err
 	}
 	s, err := start(dir, dev, options, nil, nil)
+	if err == nil {
+		err = s.refusePolling()
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -97,7 +100,7 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 	}
 	s.control, err = control.Open(control.Config{
 		Volume: s.volume, Keeper: s.keeper, Socket: s.socket(), AllowOther: options.AllowOther,
-		Dev: unix.Mkdev(uint32(s.connection.Major), uint32(s.connection.Minor)), SupervisorPID: func() int { return supervisorOf(ward) },
+		Dev: s.dev(), SupervisorPID: func() int { return supervisorOf(ward) },
 	}, kept)
 	if err != nil {
 		return s, err
@@ -147,6 +150,10 @@ func (s *Server) connect(options Options, ward Ward, kept map[string]*os.File, n
 		}
 	}})
 	return err
+}
+
+func (s *Server) dev() uint64 {
+	return unix.Mkdev(uint32(s.connection.Major), uint32(s.connection.Minor))
 }
 
 func (s *Server) socket() string {
