@@ -3,8 +3,6 @@ package control
 import (
 	"io"
 
-	"golang.org/x/sys/unix"
-
 	"gpufs/internal/bytesize"
 	"gpufs/internal/protocol"
 )
@@ -25,7 +23,7 @@ func (e *exchange) exportPart() error {
 		return unsuitable("the daemon writes outside files only for the mount's owner")
 	}
 	var target io.WriterAt = e.outside
-	if e.outside.filesystem == unix.TMPFS_MAGIC {
+	if e.outside.wantsWindow() {
 		if window, err := e.outside.mapWindow(e.Offset, e.End); err == nil {
 			defer window.unmap()
 			target = window

@@ -2,6 +2,7 @@ package control
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,12 @@ type window struct {
 }
 
 var pageSize = int64(os.Getpagesize())
+
+// wantsWindow weighs that a window costs each thread nearly twice as much as write(2).
+func (o *outsideFile) wantsWindow() bool {
+	const enoughThreads = 6
+	return o.filesystem == unix.TMPFS_MAGIC && runtime.GOMAXPROCS(0) >= enoughThreads
+}
 
 func (o *outsideFile) mapWindow(offset, end int64) (*window, error) {
 	start := offset - offset%pageSize

@@ -30,7 +30,7 @@ type Plan struct {
 	dirs    []entry // those to make, parents first
 	files   []entry
 	sources map[string]entry // by target
-	// tight means that the files fit only as those that they replace are freed.
+	// tight means that the files fit only one at a time, as others are replaced or spilled.
 	tight bool
 
 	total       int64

@@ -30,10 +30,10 @@ func (p *Plan) checkRoom(dir string) error {
 	socket, err := protocol.SocketOf(dir)
 	isGpufs := err == nil
 	need, room := p.demand(fs.Frsize, isGpufs), int64(fs.Bavail)*fs.Frsize
+	p.tight = need.total > room
 	if need.peak > room && isGpufs {
 		room += spillRoom(socket, need.largest)
 	}
-	p.tight = need.total > room
 	switch {
 	case need.peak > room:
 		return fmt.Errorf("no space in %q: the copy needs %s, and %s is free; nothing was copied", dir, bytesize.Format(need.peak), bytesize.Format(room))

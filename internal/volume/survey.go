@@ -66,7 +66,7 @@ func (v *Volume) Survey(caller Caller, wanted []tree.ID) Survey {
 		if unnamed[id] {
 			survey.Paths[id], unnamed[id] = file().Path, false
 		}
-		if displaced[id] && len(survey.Displaced) < displacedListed && !(counted && lists(survey.Displaced, id)) {
+		if displaced[id] && len(survey.Displaced) < displacedListed && (!counted || !lists(survey.Displaced, id)) {
 			survey.Displaced = append(survey.Displaced, file())
 		}
 		if top := survey.Largest; (len(top) < largestListed || entry.Size > top[len(top)-1].Size) && !lists(top, id) {
