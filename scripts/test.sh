@@ -6,6 +6,7 @@ python_env=$1
 
 # The race detector needs gcc. The programs after it are tried on a mount.
 scripts/need.sh debian fusermount3 setfattr gcc git rsync sqlite3 fio
+scripts/need.sh debian zsh fish groff # for the completions and the man page
 
 if [[ ${CI-} == true || -x $python_env/bin/pytest ]] || command -v micromamba >/dev/null; then
 	scripts/need.sh python "$python_env"

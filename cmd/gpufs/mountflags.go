@@ -42,7 +42,7 @@ func declareMountFlags(flags *pflag.FlagSet) *mountFlags {
 	f.Lookup("uid").DefValue, f.Lookup("gid").DefValue = "yours", "yours"
 	f.Var(&number{&m.Root.Mode, 8, "OCTAL", nil}, "mode", "the permissions of the root directory")
 	f.BoolVar(&m.AllowOther, "allow-other", false, "let other users in, as the permissions allow")
-	m.logFlags.declare(f)
+	m.declare(f)
 	f.StringVar(&m.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics on `HOST:PORT`")
 	flags.AddFlagSet(f)
 	return m
