@@ -20,7 +20,7 @@ import (
 var (
 	fuseCheck = check{
 		name:   "FUSE",
-		remedy: "install fuse3 and run modprobe fuse; give a container --device /dev/fuse --cap-add SYS_ADMIN",
+		remedy: "install fuse3, and let this user open /dev/fuse; a container needs --device /dev/fuse --cap-add SYS_ADMIN",
 	}
 	readAheadCheck = check{
 		name: "read-ahead", optional: true,
