@@ -1,11 +1,9 @@
 """A safetensors model as tensors over its files' own memory."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,6 @@ from ._span import Span
 
 _FAST = 16  # below this alignment a matmul takes several times as long, and JAX refuses the pointer
 _BEST = 256  # what the daemon aligns an offset to
-_AHEAD = 2  # shards begun beyond the one being viewed
 
 
 def load(
@@ -32,41 +29,49 @@ def load(
     if framework not in VIEWS:
         raise ValueError(f"framework is one of {tuple(VIEWS)}, not {framework!r}")
     tensors: dict[str, Any] = {}
-    shards = find_shards(Path(path))
-    # The daemon attaches one shard and the driver maps another, while this thread views a third.
-    with ThreadPoolExecutor(1, "gpufs") as mapper:
-        upcoming = (_attach(shard, mode, mapper) for shard in shards)
-        begun = deque(islice(upcoming, _AHEAD))
-        for shard, promised in shards.items():
-            begun.extend(islice(upcoming, 1))
-            with _blaming(shard):
-                found = _view(*begun.popleft().result(), framework, mode)
-                if missing := promised - found.keys():
+    promised = find_shards(Path(path))
+    with ExitStack() as opened:
+        for shard in _one_ahead(_Shard(file, mode, opened) for file in promised):
+            with _blaming(shard.path):
+                found = _view(shard.map(), shard.entries, framework, mode)
+                if missing := promised[shard.path] - found.keys():
                     raise FormatError(f"tensor {min(missing)!r} is in the index, but not in this file")
-                if repeated := tensors.keys() & found.keys():
+                if repeated := found.keys() & tensors.keys():
                     raise FormatError(f"tensor {min(repeated)!r} is in another file too")
             tensors |= found
     return tensors
 
 
-def _attach(path: Path, mode: Mode, mapper: Executor) -> Future[tuple[Span, list[Entry]]]:
-    with _blaming(path), ExitStack() as opened:
-        # One descriptor serves for the header and the ticket, so a rename cannot come between them.
-        fd = opened.enter_context(path.open("rb", buffering=0)).fileno()
-        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # or the kernel reads megabytes ahead
-        header = Header.read(fd)
-        entries = header.entries()
-        request = AttachRequest(fd, mode, _offset_to_align(entries))
-        still_open = opened.pop_all()
+class _Shard:
+    """A file whose header has been read, and which the daemon is attaching."""
 
-    def finish() -> tuple[Span, list[Entry]]:
-        with still_open:
-            span = Mapping(request, growable=False).span()
-            if span.size != header.file_size or not header.is_still_in(fd):
+    def __init__(self, path: Path, mode: Mode, opened: ExitStack) -> None:
+        self.path = path
+        with _blaming(path):
+            # One descriptor serves for the header and the ticket, so a rename cannot come between them.
+            self._file = opened.enter_context(path.open("rb", buffering=0))
+            fd = self._file.fileno()
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)  # or the kernel reads megabytes ahead
+            self._header = Header.read(fd)
+            self.entries = self._header.entries()
+            self._request = AttachRequest(fd, mode, _offset_to_align(self.entries))
+            opened.callback(self._request.abandon)
+
+    def map(self) -> Span:
+        with self._file:
+            span = Mapping(self._request, growable=False).span()
+            if span.size != self._header.file_size or not self._header.is_still_in(self._file.fileno()):
                 raise FormatError("the file changed while it was being loaded")
-        return span, entries
+        return span
 
-    return mapper.submit(finish)
+
+def _one_ahead(shards: Iterator[_Shard]) -> Iterator[_Shard]:
+    """Yield each shard once the next is begun, so that the daemon works while we do."""
+    current = next(shards, None)
+    while current:
+        following = next(shards, None)
+        yield current
+        current = following
 
 
 @contextmanager

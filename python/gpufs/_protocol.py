@@ -77,6 +77,11 @@ class AttachRequest:
                         raise
             raise
 
+    def abandon(self) -> None:
+        """Hang up if the answer is unread, which detaches the file."""
+        for _, connection in self._unanswered:
+            connection.close()
+
     def _send(self) -> tuple[str, socket]:
         secret, address = _ticket(self._file, self._prove_write)
         return address, send(address, {**self._fields, "tickets": [secret]})

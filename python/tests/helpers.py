@@ -59,6 +59,10 @@ def can_shrink(path):
     return True
 
 
+def open_descriptors():
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
 def raw(array):
     """Return the bytes of a tensor, or of a buffer, on any device."""
     tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)

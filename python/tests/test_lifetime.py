@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save
 
 import gpufs
-from helpers import MIB, can_shrink, output, python, raw
+from helpers import MIB, can_shrink, open_descriptors, output, python, raw
 
 
 def test_close_detaches_at_once(file):
@@ -48,7 +48,7 @@ def test_a_removed_file_stays_readable(file):
 
 def test_attaching_leaks_no_descriptors_or_mappings(file):
     def held():
-        return len(list(Path("/proc/self/fd").iterdir())), Path("/proc/self/maps").read_text().count("memfd")
+        return open_descriptors(), Path("/proc/self/maps").read_text().count("memfd")
 
     gpufs.attach(file).close()
     before = held()

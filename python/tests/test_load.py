@@ -11,7 +11,7 @@ from safetensors.torch import save
 
 import gpufs
 from gpufs._safetensors import Header
-from helpers import MIB, can_shrink, raw, safetensors_of
+from helpers import MIB, can_shrink, open_descriptors, raw, safetensors_of
 
 DTYPES = {
     "BOOL": "bool",
@@ -217,6 +217,13 @@ class TestModelDirectory:
         for name, tensor in gpufs.load(root).items():
             assert tensor.data_ptr() % 256 == 0
             assert tensor.unique().tolist() == [int(name)]
+
+    def test_a_failed_load_leaves_no_request_open(self, model):
+        (model / "b.safetensors").write_bytes(b"cut")
+        before = open_descriptors()
+        with pytest.raises(gpufs.FormatError, match=r"b\.safetensors: truncated") as _frames_stay_alive:
+            gpufs.load(model)
+        assert open_descriptors() <= before
 
     def test_no_shards(self, folder):
         with pytest.raises(FileNotFoundError, match=r"no \.safetensors files"):
