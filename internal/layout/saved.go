@@ -89,7 +89,7 @@ func Restore(data string, size int64, estate *memory.Estate, deviceLoss error) (
 func (s saved) holds(size int64) bool {
 	var start, end int64 // of the extent before
 	for i, e := range s.Extents {
-		follows := e.Offset <= end && e.Offset+e.Size > end && (i == 0 || e.Offset > start)
+		follows := e.Offset <= end && (i == 0 || e.Offset > start && e.Offset+e.Size > end)
 		alone, whole := len(s.Extents) == 1 && e.Offset == 0, e.Size%device.Granularity == 0
 		valid := whole && e.Region == 0
 		if s.Kind == UM {
