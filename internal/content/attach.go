@@ -132,6 +132,8 @@ func (f *File) straighten() error {
 
 // shiftExtent replaces an extent with one that starts earlier in the file.
 func (f *File) shiftExtent(i int, by int64) error {
+	f.store.shifting.Lock()
+	defer f.store.shifting.Unlock()
 	if err := f.remap(); err != nil {
 		return err
 	}

@@ -59,16 +59,6 @@ func (f *File) bulk(u use, offset, end int64, stage func(device.Ptr, int64, stag
 	return f.failure()
 }
 
-// CopyFrom fills a range from the same offsets of another file, on the device.
-func (f *File) CopyFrom(source *File, offset, end int64) error {
-	return leaseOnDevice([]*File{f, source}, true, func(ranges []Range) error {
-		if err := checkRange(offset, end, min(ranges[0].Size, ranges[1].Size)); err != nil || f == source || offset == end {
-			return err
-		}
-		return f.store.copyOnDevice(ranges[0].At.Add(offset), ranges[1].At.Add(offset), end-offset)
-	})
-}
-
 func checkRange(offset, end, size int64) error {
 	if offset < 0 || offset > end || end > size {
 		return refusal.New(unix.EINVAL, "bytes %d to %d are not within the file, which has %d", offset, end, size)
@@ -76,28 +66,34 @@ func checkRange(offset, end, size int64) error {
 	return nil
 }
 
-// Duplicate makes a new file, which nobody else knows yet, a copy of another. It is laid out so that
-// attaching it with the same alignment copies nothing more.
+// CopyFrom replaces the contents with those of another file, wherever that one lies.
+func (f *File) CopyFrom(source *File) error { return f.copyFrom(source, 0, false) }
+
+// Duplicate is CopyFrom, laid out so that attaching the copy with this alignment copies nothing more.
 func (f *File) Duplicate(source *File, align *int64) error {
-	return leaseOnDevice([]*File{f, source}, true, func(ranges []Range) error {
-		from := ranges[1]
-		if from.Size == 0 {
-			return nil
+	return f.copyFrom(source, shiftToAlign(0, align), true)
+}
+
+func (f *File) copyFrom(source *File, skew int64, pinned bool) error {
+	return leaseAll([]*File{f, source}, write, 0, func() error {
+		if err := f.refuseIfAttached("replace"); err != nil || f == source {
+			return err
 		}
-		skew := shiftToAlign(0, align)
-		return f.relayout(edit{}, func(current layout.Layout) (layout.Layout, error) {
-			next, err := f.backend().Plan(current, layout.Want{Capacity: from.Size + skew, Pinned: true})
+		source.queue.Drain()
+		if err := source.failure(); err != nil {
+			return err
+		}
+		size := source.layout.Size
+		want := f.want(size)
+		if size > 0 {
+			want.Capacity, want.Pinned = size+skew, pinned
+		}
+		return f.relayout(edit{modified: true, source: &source.layout}, func(current layout.Layout) (layout.Layout, error) {
+			next, err := f.backend().Plan(layout.Layout{Kind: current.Kind, Size: size}, want)
 			for i := range next.Extents {
 				next.Extents[i].Offset -= skew
 			}
-			next.Size = from.Size
 			return next, err
-		}, func(next layout.Layout) (layout.Layout, error) {
-			return next, f.store.copyOnDevice(next.Address(), from.At, from.Size)
 		})
 	})
-}
-
-func (s *Store) copyOnDevice(to, from device.Ptr, size int64) error {
-	return s.run(func(stream device.Stream) error { return stream.Copy(to, from, size) })
 }

@@ -1,6 +1,8 @@
 package content
 
 import (
+	"cmp"
+
 	"golang.org/x/sys/unix"
 
 	"gpufs/device"
@@ -19,7 +21,8 @@ type move struct {
 // fill gives all the memory that next has and current lacks its contents: the file's bytes, and zeros
 // around them and in the hole.
 func (s *Store) fill(next, current layout.Layout, e edit) error {
-	hole, kept := e.hole, min(next.Size, current.Size)
+	source := cmp.Or(e.source, &current)
+	hole, kept := e.hole, min(next.Size, source.Size)
 	var moves []move
 	add := func(fresh layout.Span) {
 		done := fresh.Offset
@@ -32,7 +35,7 @@ func (s *Store) fill(next, current layout.Layout, e edit) error {
 			moves, done = append(moves, move{to: head, data: e.head}), head.Size
 		}
 		for _, part := range []layout.Span{fresh.Cut(0, min(hole.Offset, kept)), fresh.Cut(hole.End, kept)} {
-			for from := range current.Spans(part.Offset, part.Offset+part.Size) {
+			for from := range source.Spans(part.Offset, part.Offset+part.Size) {
 				zeroUpTo(from.Offset)
 				done = from.Offset + from.Size
 				moves = append(moves, move{to: fresh.Cut(from.Offset, done), from: from})

@@ -105,7 +105,20 @@ type Workspace struct {
 
 // Compute lends files to work on the GPU, and waits for that. Only the first is written, if any is.
 func (s *Store) Compute(files []*File, writes bool, work func(Workspace, []Range) error) error {
-	return leaseOnDevice(files, writes, func(ranges []Range) error {
+	first := onDevice
+	if writes {
+		first |= write
+	}
+	return leaseAll(files, first, onDevice, func() error {
+		if writes {
+			if err := files[0].record(files[0].layout, State{Modified: true}); err != nil {
+				return err
+			}
+		}
+		ranges := make([]Range, len(files))
+		for i, f := range files {
+			ranges[i] = Range{f.address, f.layout.Size}
+		}
 		s.scratch.Lock()
 		defer s.scratch.Unlock()
 		return s.pool.Do(func(buffer *staging.Buffer) error {

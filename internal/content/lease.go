@@ -104,30 +104,20 @@ type Range struct {
 	Size int64
 }
 
-// leaseOnDevice leases several files, which need not differ, and passes their ranges in the order given.
-// Only the first is written, if any is.
-func leaseOnDevice(files []*File, writes bool, work func([]Range) error) error {
+// leaseAll leases several files, which need not differ: the first for one use, and the rest for another.
+func leaseAll(files []*File, first, rest use, work func() error) error {
 	ordered := slices.SortedFunc(slices.Values(files), func(a, b *File) int { return cmp.Compare(a.id, b.id) })
 	for _, f := range slices.Compact(ordered) {
-		u := onDevice
-		if writes && f == files[0] {
-			u |= write
+		u := rest
+		if f == files[0] {
+			u = first
 		}
 		if err := f.lease(u); err != nil {
 			return err
 		}
 		defer f.release(u)
 	}
-	if writes {
-		if err := files[0].record(files[0].layout, State{Modified: true}); err != nil {
-			return err
-		}
-	}
-	ranges := make([]Range, len(files))
-	for i, f := range files {
-		ranges[i] = Range{f.address, f.layout.Size}
-	}
-	return work(ranges)
+	return work()
 }
 
 // patience is how long a reclaimer waits for a file. It outlasts a read or a write on a busy

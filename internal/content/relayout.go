@@ -11,9 +11,10 @@ type step func(layout.Layout) (layout.Layout, error)
 // edit says what a relayout does to the bytes. The zero edit keeps them all.
 type edit struct {
 	modified bool
-	borrows  bool       // claims slack, or memory in exchange for some that it frees
-	hole     hint.Range // new memory holds zeros here
-	head     []byte     // the first bytes of a file that had no memory, which fit in one extent
+	borrows  bool           // claims slack, or memory in exchange for some that it frees
+	hole     hint.Range     // new memory holds zeros here
+	head     []byte         // the first bytes of a file that had no memory, which fit in one extent
+	source   *layout.Layout // whose bytes new memory gets, if not the file's own
 }
 
 // relayout is the one way that a layout changes. It needs the exclusive lock. Each step claims memory,

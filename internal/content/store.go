@@ -61,6 +61,7 @@ type Store struct {
 	spills   spills
 
 	waking     sync.Mutex // two files that wake at once could each get half of the room
+	shifting   sync.Mutex // a full device has room to exchange one chunk, not several
 	compacting sync.Mutex
 	scratch    sync.Mutex // lends the overhead chunk, after the canary, to one kernel
 

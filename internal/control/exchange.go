@@ -55,7 +55,7 @@ var operations = map[string]operation{
 	protocol.OpDetach:  {handle: (*exchange).detach},
 	protocol.OpImport:  {handle: (*exchange).importPart, tickets: 1, outside: true},
 	protocol.OpExport:  {handle: (*exchange).exportPart, tickets: 1, outside: true},
-	protocol.OpCopy:    {handle: (*exchange).copyPart, tickets: 2},
+	protocol.OpCopy:    {handle: (*exchange).copyFile, tickets: 2},
 	protocol.OpRun:     {handle: (*exchange).run, tickets: anyNumber},
 	protocol.OpStatus:  {handle: (*exchange).status},
 }

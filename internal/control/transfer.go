@@ -40,6 +40,4 @@ func (e *exchange) checkPart() error {
 	return nil
 }
 
-func (e *exchange) copyPart() error {
-	return e.done(e.Volume.Copy(e.grants[0], e.grants[1], e.Offset, e.End))
-}
+func (e *exchange) copyFile() error { return e.done(e.Volume.Copy(e.grants[0], e.grants[1])) }

@@ -41,24 +41,20 @@ func (p *Plan) fill(ctx context.Context, target, source *os.File) error {
 	if !info.Mode().IsRegular() || size <= bufferSize {
 		return p.stream(ctx, target, source)
 	}
-	if err := target.Truncate(size); err != nil {
-		return err
-	}
 	call, direct := directCall(target, source)
-	if direct {
-		first := int64(firstPart)
-		if call.Op == protocol.OpCopy {
-			first = size // the whole device is copied within partTime
+	if call.Op == protocol.OpCopy {
+		if err = call.Do(ctx, nil); err == nil {
+			p.done.Add(size)
 		}
-		err = p.inParts(ctx, size, first, func(offset, end int64) error {
+	} else if err = target.Truncate(size); err == nil && direct {
+		err = p.inParts(ctx, size, func(offset, end int64) error {
 			call.Offset, call.End = offset, end
 			return call.Do(ctx, nil)
 		})
 	}
-	// The daemon declines some outside files, and has no room to wake a parked source.
-	declined := errors.Is(err, unix.EXDEV) || call.Op == protocol.OpCopy && errors.Is(err, unix.ENOSPC)
-	if !direct || declined || errors.Is(err, protocol.ErrUnreachable) {
-		return p.inParts(ctx, size, firstPart, plainMover(target, source))
+	// The daemon declines some outside files.
+	if err == nil && !direct || errors.Is(err, unix.EXDEV) || errors.Is(err, protocol.ErrUnreachable) {
+		return p.inParts(ctx, size, plainMover(target, source))
 	}
 	return err
 }
@@ -87,8 +83,8 @@ func sameFilesystem(a, b *os.File) bool {
 	return unix.Fstat(int(a.Fd()), &first) == nil && unix.Fstat(int(b.Fd()), &second) == nil && first.Dev == second.Dev
 }
 
-func (p *Plan) inParts(ctx context.Context, size, part int64, move mover) error {
-	for offset := int64(0); offset < size; {
+func (p *Plan) inParts(ctx context.Context, size int64, move mover) error {
+	for offset, part := int64(0), int64(firstPart); offset < size; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -98,7 +98,7 @@ func (v *Volume) Export(from Grant, target io.WriterAt, offset, end int64) error
 	return v.use([]Grant{from}, false, func(files []*content.File) error { return files[0].Export(target, offset, end) })
 }
 
-// Copy fills a range of one file from the same offsets of another, on the device.
-func (v *Volume) Copy(to, from Grant, offset, end int64) error {
-	return v.use([]Grant{to, from}, true, func(files []*content.File) error { return files[0].CopyFrom(files[1], offset, end) })
+// Copy replaces the contents of one file with those of another.
+func (v *Volume) Copy(to, from Grant) error {
+	return v.use([]Grant{to, from}, true, func(files []*content.File) error { return files[0].CopyFrom(files[1]) })
 }

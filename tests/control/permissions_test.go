@@ -66,7 +66,7 @@ func TestAReadTicketWritesNothing(t *testing.T) {
 	for _, call := range []protocol.Call{
 		{Request: protocol.Request{Op: protocol.OpAttach, Mode: protocol.Write}, Claims: []protocol.Claim{claim}},
 		{Request: protocol.Request{Op: protocol.OpImport, End: 9}, Claims: []protocol.Claim{claim}, Outside: source},
-		{Request: protocol.Request{Op: protocol.OpCopy, End: 9}, Claims: []protocol.Claim{claim, claim}},
+		{Request: protocol.Request{Op: protocol.OpCopy}, Claims: []protocol.Claim{claim, claim}},
 		{Request: fill, Claims: []protocol.Claim{claim}},
 	} {
 		assert.ErrorIs(t, call.Do(t.Context(), nil), unix.EACCES, call.Op)
