@@ -5,6 +5,7 @@ import (
 
 	"gpufs/device"
 	"gpufs/internal/memory"
+	"gpufs/internal/rundir"
 )
 
 // Ward is a daemon's line to its supervisor.
@@ -31,8 +32,13 @@ func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <
 	}
 	s.volume.Reap()
 	ward.Ready()
+	orphaned := ward.Gone()
 	for {
 		select {
+		case <-orphaned:
+			// gpufs unmount finds the process to stop, and to wait for, by this socket.
+			defer rundir.Occupy(rundir.Supervisor(os.Getuid(), s.connection.Major, s.connection.Minor))()
+			orphaned = nil
 		case <-s.loop.Ended():
 			if err := s.loop.Err(); err != nil {
 				return err

@@ -54,6 +54,24 @@ func Listen(path string) (*net.UnixListener, error) {
 	return listener, nil
 }
 
+// Occupy listens on a socket, if it can, only to show callers who is there. It hangs up on each.
+func Occupy(path string) (leave func()) {
+	listener, err := Listen(path)
+	if err != nil {
+		return func() {}
+	}
+	go func() {
+		defer listener.Close()
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	return func() {
+		_ = listener.Close()
+		Remove(path)
+	}
+}
+
 // Remove removes a socket that nobody listens on any more. One that answers belongs to a later mount,
 // which the kernel has given the same device number.
 func Remove(path string) {

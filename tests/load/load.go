@@ -55,6 +55,13 @@ type Tally struct {
 	Refused, Disrupted int
 }
 
+func (t Tally) total() (total int) {
+	for _, count := range t.Done {
+		total += count
+	}
+	return total
+}
+
 // hangAfter is far longer than any operation takes, even on a busy machine.
 const hangAfter = time.Minute
 
@@ -109,6 +116,13 @@ func (l *Load) count(op operation, err error) {
 	default:
 		l.tally.Disrupted++
 	}
+}
+
+// Await returns once so many more operations have succeeded.
+func (l *Load) Await(operations int) {
+	l.t.Helper()
+	target := l.Tally().total() + operations
+	require.Eventually(l.t, func() bool { return l.t.Failed() || l.Tally().total() >= target }, 2*hangAfter, mounttest.PollInterval)
 }
 
 // Finish stops the clients once each operation has succeeded, checks their files and removes them.

@@ -69,7 +69,7 @@ func soak(t *testing.T, m *mounttest.Mount, duration time.Duration) {
 	m.AwaitUsed(t, 0)
 
 	l = load.Start(t, m, config)
-	require.Eventually(t, func() bool { return l.Tally().Done["read"] > clients }, time.Minute, mounttest.PollInterval)
+	l.Await(5 * clients)
 	l.Abandon(func() { m.Unmount("--force") })
 }
 
