@@ -53,12 +53,10 @@ lint: $(NVCC)
 	shellcheck --external-sources .ci/run $(wildcard scripts/*.sh scripts/*/*.sh)
 	shellcheck --external-sources packaging/*.sh packaging/mount.fuse.gpufs packaging/debian/post* tests/*/testdata/*.sh
 	scripts/ptx.sh --check
-ifneq ($(wildcard python/),)
 	@scripts/need.sh python $(PYTHON_ENV)
 	$(PYTHON_ENV)/bin/ruff check .
 	$(PYTHON_ENV)/bin/ruff format --check .
-	$(PYTHON_ENV)/bin/mypy --strict python
-endif
+	$(PYTHON_ENV)/bin/mypy --strict python scripts $(wildcard examples/*.py)
 
 ptx: $(NVCC)
 	scripts/ptx.sh

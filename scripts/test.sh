@@ -13,13 +13,13 @@ if [[ ${CI-} == true || -x $python_env/bin/pytest ]] || command -v micromamba >/
 	export GPUFS_TEST_PYTHON=$python_env/bin/python
 fi
 
-# Packages take turns on a GPU, because some tests fill it.
-go test -race -count=1 ${GPUFS_TEST_GPU:+-p=1} ./...
+# Packages take turns: some tests fill the GPU, and others make namespaces, which hold every mount.
+go test -race -count=1 -p=1 -timeout=30m ./...
 
 if [[ -z ${GPUFS_TEST_PYTHON-} ]]; then
 	echo "Left out: pytest in python/, and the Go tests that run Python (safetensors, numpy)."
 	echo "Install micromamba, and make test will fetch what they need."
-elif [[ -d python ]]; then
+else
 	make build
 	GPUFS_BIN=$PWD/bin/gpufs "$GPUFS_TEST_PYTHON" -m pytest
 fi
