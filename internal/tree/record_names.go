@@ -19,6 +19,9 @@ func (r Create) plan(t *Tree) (func() *Inode, error) {
 		Attr: Attr{ID: t.lastID + 1, Mode: r.Mode, UID: r.UID, GID: r.GID, Rdev: r.Rdev, Atime: r.Time, Mtime: r.Time},
 		Data: r.Data, Xattrs: r.Xattrs,
 	}
+	if node.ID <= Root { // only a damaged journal lacks a root, or has used every ID
+		return nil, errInvalid
+	}
 	if r.Parent == 0 {
 		return func() *Inode { return t.insert(node) }, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"strings"
 	"testing"
 
@@ -97,6 +98,15 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	assert.Equal(t, before, describe(tree))
+}
+
+func TestNoIDIsUsedTwice(t *testing.T) {
+	exhausted := rooted(t, 100)
+	apply(t, exhausted, Begin{LastID: math.MaxUint64})
+	for _, tree := range []*Tree{exhausted, New(100)} {
+		_, err := tree.Apply(Create{})
+		assert.ErrorIs(t, err, unix.EINVAL)
+	}
 }
 
 func TestMaxFilesCountsNames(t *testing.T) {
