@@ -19,8 +19,12 @@ import (
 	"gpufs/internal/rundir"
 )
 
-// exitPatience is how long the mount's processes get to end by themselves.
-const exitPatience = 10 * time.Second
+// How long the mount's processes get to notice its end, and then to exit. Unpinning and freeing many
+// gigabytes of parked files is slow.
+const (
+	exitPatience = 10 * time.Second
+	freePatience = 2 * time.Minute
+)
 
 // Unmount returns once the mount's memory is free. Unless forced, it refuses a mount that is in use.
 func (m *Mount) Unmount(force bool) error {
@@ -54,7 +58,14 @@ func (m *Mount) Unmount(force bool) error {
 			return fmt.Errorf("cannot stop the supervisor: %w", err)
 		}
 	}
-	return awaitExit(supervisor)
+	exited, err := awaitExit(supervisor, exitPatience)
+	if err == nil && !exited && m.status().PID == 0 {
+		exited, err = awaitExit(supervisor, freePatience)
+	}
+	if err == nil && !exited {
+		return errors.New("the directory is unmounted, but the files live on: a container probably has them mounted too")
+	}
+	return err
 }
 
 func (m *Mount) busy(how string, holders []string) error {
@@ -63,13 +74,18 @@ func (m *Mount) busy(how string, holders []string) error {
 
 func processName(command string, pid int) string { return fmt.Sprintf("%q (pid %d)", command, pid) }
 
-// attachers names the processes that have files attached. A daemon that does not answer has none.
-func (m *Mount) attachers() (names []string) {
+// status is empty if no daemon answers.
+func (m *Mount) status() protocol.Status {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	status, _ := protocol.AskStatus(ctx, m.ControlSocket(), true)
-	for _, attachment := range status.Attachments {
+	return status
+}
+
+// attachers names the processes that have files attached.
+func (m *Mount) attachers() (names []string) {
+	for _, attachment := range m.status().Attachments {
 		names = append(names, processName(attachment.Command, int(attachment.PID)))
 	}
 	return slices.Compact(names)
@@ -90,14 +106,11 @@ func (m *Mount) supervisor() (pidfd int, alive bool) {
 	return pidfd, err == nil
 }
 
-func awaitExit(pidfd int) error {
+func awaitExit(pidfd int, patience time.Duration) (exited bool, err error) {
 	for {
-		switch exited, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(exitPatience.Milliseconds())); {
-		case errors.Is(err, unix.EINTR):
-		case err == nil && exited == 0:
-			return errors.New("the directory is unmounted, but the files live on: a container probably has them mounted too")
-		default:
-			return err
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(patience.Milliseconds()))
+		if !errors.Is(err, unix.EINTR) {
+			return ready > 0, err
 		}
 	}
 }
