@@ -26,6 +26,8 @@ var groups = []group{
 	{"kernels", kernelsGroup, time.Minute},
 	{"managed", managedGroup, time.Minute},
 	{"copy", copyGroup, 3 * time.Minute},
+	{"park", parkGroup, 3 * time.Minute},
+	{"restart", restartGroup, 3 * time.Minute},
 	{"million", millionGroup, 15 * time.Minute},
 }
 

@@ -19,7 +19,7 @@ import (
 const (
 	scratchName = "gpufs-bench-"
 	// patience is how long a mount may take to come, or to go.
-	patience = 20 * time.Second
+	patience = time.Minute
 )
 
 // mount is a gpufs of the benchmark's own.
