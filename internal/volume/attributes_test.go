@@ -16,7 +16,8 @@ import (
 
 func TestARefusedAttributeChangesNothingAndSaysWhy(t *testing.T) {
 	root := newRoot(t, volumetest.Options{})
-	file := root.sized("file", 100)
+	file, unified := root.sized("file", 100), root.sized("unified", 100)
+	require.NoError(t, unified.set("backend", "um"))
 	for _, c := range []struct {
 		node
 		name, value string
@@ -27,6 +28,8 @@ func TestARefusedAttributeChangesNothingAndSaysWhy(t *testing.T) {
 		{file, "advise", "accessed-by=cpu", unix.EOPNOTSUPP},
 		{file, "prefetch", "gpu1", unix.EOPNOTSUPP},
 		{file, "prefetch", "", unix.EINVAL},
+		{unified, "prefetch", "gpu1", unix.EINVAL},
+		{unified, "advise", "preferred-location=gpu1", unix.EINVAL},
 		{file, "discard", "", unix.EINVAL},
 		{file, "matrix", "0x0", unix.EINVAL},
 		{file, "matrix", "1000x1M", unix.ENOSPC},
