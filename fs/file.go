@@ -36,6 +36,9 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 	if err != nil {
 		return err
 	}
+	if r.FileFlags&unix.O_APPEND != 0 && !writeback && file.shrunk.Load() {
+		r.Offset = min(r.Offset, s.sizeOf(id))
+	}
 	staleCache := func() bool { return direct && file.cached.Load() }
 	if !s.MapsDirect && staleCache() {
 		s.dropRange(id, r.Offset, len(r.Data)) // an older kernel does not write mapped pages back first

@@ -2,14 +2,17 @@ package fs
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"bazil.org/fuse"
 	"github.com/sirupsen/logrus"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -24,9 +27,10 @@ import (
 // Tests use bare system calls on it, since Go's poller must not wait for its own process.
 type rig struct {
 	*Server
-	t   *testing.T
-	dir string
-	dev *devicetest.Hostile
+	t    *testing.T
+	dir  string
+	dev  *devicetest.Hostile
+	loop *Loop
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -51,15 +55,15 @@ func newRig(t *testing.T, adjust func(*Identity)) *rig {
 	v, err := volume.Open(volume.Config{Tree: names, Ledger: ledger, Estate: ledger.Inherit(nil), Kernel: kernel, Log: log})
 	require.NoError(t, err)
 	r.Server = NewServer(kernel, v)
-	loop, err := startLoop(kernel, r.watch)
+	r.loop, err = startLoop(kernel, r.watch)
 	require.NoError(t, err)
 
 	deadline := time.AfterFunc(time.Minute, func() { _ = unix.Unmount(dir, unix.MNT_FORCE) })
 	t.Cleanup(func() {
 		deadline.Stop()
 		require.NoError(t, Unmount(dir, false))
-		require.NoError(t, loop.Err())
-		loop.Stop()
+		require.NoError(t, r.loop.Err())
+		r.loop.Stop()
 		require.NoError(t, kernel.Close())
 		require.NoError(t, connection.File.Close())
 		require.NoError(t, v.Store.Close())
@@ -218,4 +222,54 @@ func TestBlockedRequestsDoNotHoldUpOthers(t *testing.T) {
 
 	r.write(fd, "served", 0)
 	require.Equal(t, "served", r.read(fd, 10, 0))
+}
+
+func TestOpenHandlesFollowAResizingAttribute(t *testing.T) {
+	eachKernel(t, func(t *testing.T, r *rig) {
+		for name, flags := range map[string]int{"write-only": unix.O_WRONLY, "read-write": unix.O_RDWR} {
+			fd := r.open(name, flags|unix.O_APPEND)
+			for _, rows := range []int64{64, 1} {
+				require.NoError(t, unix.Fsetxattr(fd, "user.gpufs.matrix", fmt.Appendf(nil, "%dx256", rows), 0))
+				r.write(fd, "one", 0)
+				r.write(fd, "two", 0)
+				assert.Equal(t, "onetwo", r.read(r.open(name, unix.O_RDONLY), 10, rows*256), "%s, %d rows", name, rows)
+			}
+		}
+
+		fd := r.open("mapped", unix.O_RDWR)
+		require.NoError(t, unix.Fsetxattr(fd, "user.gpufs.matrix", []byte("16x256"), 0))
+		mapped, err := unix.Mmap(fd, 0, 4096, unix.PROT_READ, unix.MAP_SHARED)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, unix.Munmap(mapped)) }()
+		_, err = unix.Write(r.open("copy", unix.O_WRONLY), mapped)
+		require.NoError(t, err, "touching the mapping")
+	})
+}
+
+func TestSlowRequestsCannotKeepALoopFromStopping(t *testing.T) {
+	r := newRig(t, thisKernel)
+	fd := r.open("f", unix.O_RDWR)
+	r.mu.Lock()
+	r.before = func(fuse.Request) { time.Sleep(50 * stallAfter) }
+	r.mu.Unlock()
+	var callers sync.WaitGroup
+	var enough atomic.Bool
+	for range 8 {
+		callers.Go(func() {
+			for !enough.Load() {
+				_ = unix.Fstatfs(fd, &unix.Statfs_t{})
+			}
+		})
+	}
+	require.Eventually(t, func() bool { return r.count("StatfsRequest") > 8 }, 10*time.Second, stallAfter)
+
+	giveUp := time.AfterFunc(5*time.Second, func() { enough.Store(true) })
+	r.loop.Stop()
+	assert.True(t, giveUp.Stop(), "it stopped only when the callers did")
+
+	enough.Store(true)
+	var err error
+	r.loop, err = r.Serve()
+	require.NoError(t, err)
+	callers.Wait()
 }

@@ -4,6 +4,7 @@ package fs
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"bazil.org/fuse"
 	"golang.org/x/sys/unix"
@@ -16,6 +17,8 @@ type Kernel struct {
 	conn  *fuse.Conn
 	fd    int
 	opens openFiles
+	// notifying counts the notifications under way, each of which may wait for a request.
+	notifying atomic.Int32
 	Identity
 	Succession
 }
@@ -68,6 +71,13 @@ func (k *Kernel) dropRange(id tree.ID, offset int64, size int) {
 	k.notify(invalidateInode, append64(nil, uint64(id), uint64(offset), uint64(size)))
 }
 
+// raiseSize stores a grown file's last byte, a zero, which is the only way to tell the kernel a size.
+func (k *Kernel) raiseSize(id tree.ID, size int64) {
+	const store = 4
+	k.notify(store, append(append32(append64(nil, uint64(id), uint64(size-1)), 1, 0), 0))
+	k.dropRange(id, size-1, 1)
+}
+
 // DropName makes the kernel look a name up again. It waits for requests in that directory.
 func (k *Kernel) DropName(parent tree.ID, name string) {
 	// Just expiring the entry spares working directories and mounts below it if it proves right.
@@ -76,5 +86,7 @@ func (k *Kernel) DropName(parent tree.ID, name string) {
 }
 
 func (k *Kernel) notify(code uint32, body []byte) {
+	k.notifying.Add(1)
+	defer k.notifying.Add(-1)
 	k.Notify(append(append64(append32(nil, uint32(headerSize+len(body)), code), 0), body...))
 }

@@ -149,8 +149,8 @@ func (l *Loop) nudge() {
 	}
 }
 
-// watch adds a reader whenever all of them are stuck in handlers. That goes on while the loop stops,
-// because a handler may be waiting for the kernel to write pages back.
+// watch adds a reader whenever all of them are stuck in handlers. While the loop stops, it does so only
+// if one may be waiting for the kernel to write pages back: slow requests must not keep the loop going.
 func (l *Loop) watch() {
 	for !l.stopping.Load() || l.readers.Load() > 0 {
 		if l.asleep.Load() && !l.stopping.Load() {
@@ -158,7 +158,8 @@ func (l *Loop) watch() {
 		}
 		before := l.started.Load()
 		time.Sleep(stallAfter)
-		if l.started.Load() == before && l.listening.Load() == 0 && l.readers.Load() > 0 {
+		stuck := l.started.Load() == before && l.listening.Load() == 0 && l.readers.Load() > 0
+		if stuck && (!l.stopping.Load() || l.kernel.notifying.Load() > 0) {
 			l.recruit()
 		}
 	}

@@ -50,7 +50,8 @@ func Inherit(files map[string]*os.File) *Connection {
 // Mount mounts on a directory, whose path must be absolute and free of symbolic links.
 // Calls on the mount wait until the connection is served.
 func Mount(dir string, allowOther bool) (*Connection, error) {
-	options := "fsname=gpufs,subtype=gpufs,default_permissions,noatime"
+	// The handshake's limit is in pages, and does not bind a read into the kernel's own memory.
+	options := fmt.Sprintf("fsname=gpufs,subtype=gpufs,default_permissions,noatime,max_read=%d", maxRead)
 	if allowOther {
 		options += ",allow_other"
 	}

@@ -122,6 +122,24 @@ func (s *Server) getxattr(r *fuse.GetxattrRequest) error {
 	return s.replyXattr(&r.Header, r.Size, value, err)
 }
 
+// setxattr may change the size. The kernel would not ask for it before an append, a splice or a page fault.
+func (s *Server) setxattr(r *fuse.SetxattrRequest) error {
+	id := idOf(r)
+	before := s.sizeOf(id)
+	err := s.volume.SetXattr(id, r.Name, new(string(r.Xattr)), r.Flags, callerOf(r))
+	if size := s.sizeOf(id); size > before {
+		s.raiseSize(id, size)
+	} else if file := s.opens.find(id); size < before && file != nil {
+		file.shrunk.Store(true)
+	}
+	return s.done(&r.Header, err)
+}
+
+func (s *Server) sizeOf(id tree.ID) int64 {
+	node, _ := s.volume.Tree.Inode(id) // the kernel has it, so it exists
+	return node.Size
+}
+
 func (s *Server) listxattr(r *fuse.ListxattrRequest) error {
 	names, err := s.volume.ListXattrs(idOf(r))
 	return s.replyXattr(&r.Header, r.Size, strings.Join(append(names, ""), "\x00"), err)

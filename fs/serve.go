@@ -105,7 +105,7 @@ func (s *Server) dispatch(request fuse.Request) error {
 	case *fuse.ListxattrRequest:
 		return s.listxattr(r)
 	case *fuse.SetxattrRequest:
-		return s.done(&r.Header, s.volume.SetXattr(idOf(r), r.Name, new(string(r.Xattr)), r.Flags, callerOf(r)))
+		return s.setxattr(r)
 	case *fuse.RemovexattrRequest:
 		return s.done(&r.Header, s.volume.SetXattr(idOf(r), r.Name, nil, 0, callerOf(r)))
 	case *fuse.StatfsRequest:
