@@ -99,10 +99,10 @@ func (e *Error) Error() string {
 
 // Is matches the errors of package device.
 func (e *Error) Is(target error) bool {
-	switch {
-	case e.Code == errorOutOfMemory:
+	switch e.Code {
+	case errorOutOfMemory:
 		return errors.Is(target, device.ErrNoMemory)
-	case e.Code == errorNotSupported:
+	case errorNotSupported:
 		return errors.Is(target, device.ErrUnsupported)
 	default:
 		return errors.Is(target, device.ErrPoisoned) && slices.Contains(poisonous, e.Code)

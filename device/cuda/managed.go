@@ -11,6 +11,7 @@ var (
 	cuMemAllocManaged      = declare("cuMemAllocManaged")
 	cuMemFree              = declare("cuMemFree_v2")
 	cuMemAdvise            = declare("cuMemAdvise_v2")
+	cuMemAdviseV1          = declare("cuMemAdvise") // before CUDA 12.2
 	cuMemRangeGetAttribute = declare("cuMemRangeGetAttribute")
 )
 
@@ -49,7 +50,7 @@ func (d *Device) Advise(at device.Ptr, size int64, from, to device.Policy) error
 	advise := func(advice uintptr, places device.Places) {
 		for _, place := range places.List() {
 			if err == nil {
-				err = d.call(cuMemAdvise, uintptr(at), uintptr(size), advice, locationOf(place).byValue())
+				err = d.advise(at, size, advice, place)
 			}
 		}
 	}
@@ -65,6 +66,13 @@ func (d *Device) Advise(at device.Ptr, size int64, from, to device.Policy) error
 	advise(unsetAccessedBy, from.AccessedBy&^to.AccessedBy)
 	advise(setAccessedBy, to.AccessedBy&^from.AccessedBy)
 	return err
+}
+
+func (d *Device) advise(at device.Ptr, size int64, advice uintptr, place device.Place) error {
+	if cuMemAdvise.address == 0 {
+		return d.call(cuMemAdviseV1, uintptr(at), uintptr(size), advice, uintptr(place)) // CU_DEVICE_CPU is -1 too
+	}
+	return d.call(cuMemAdvise, uintptr(at), uintptr(size), advice, locationOf(place).byValue())
 }
 
 // Policy implements device.Managed.

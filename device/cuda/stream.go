@@ -16,6 +16,7 @@ var (
 	cuMemcpyAsync           = declare("cuMemcpyAsync")
 	cuMemsetD8Async         = declare("cuMemsetD8Async")
 	cuMemPrefetchAsync      = declare("cuMemPrefetchAsync_v2")
+	cuMemPrefetchAsyncV1    = declare("cuMemPrefetchAsync") // before CUDA 12.2
 	cuMemDiscardAndPrefetch = declare("cuMemDiscardAndPrefetchBatchAsync")
 	cuModuleLoadData        = declare("cuModuleLoadData")
 	cuModuleUnload          = declare("cuModuleUnload")
@@ -55,6 +56,9 @@ func (s *stream) Zero(dst device.Ptr, size int64) error {
 }
 
 func (s *stream) Prefetch(at device.Ptr, size int64, to device.Place) error {
+	if cuMemPrefetchAsync.address == 0 {
+		return s.gpu.call(cuMemPrefetchAsyncV1, uintptr(at), uintptr(size), uintptr(to), s.handle)
+	}
 	return s.gpu.call(cuMemPrefetchAsync, uintptr(at), uintptr(size), locationOf(to).byValue(), 0, s.handle)
 }
 

@@ -103,8 +103,10 @@ def _find(uuid: str) -> int:
         devices = [_call(cu.cuDeviceGet, ordinal) for ordinal in range(_call(cu.cuDeviceGetCount))]
     except RuntimeError as error:  # which is also how the bindings report a missing driver
         raise DeviceError(f"{problem}: {error}") from error
+    # Before CUDA 13 the bare name gives a MIG instance its parent's UUID, unlike the daemon's call.
+    uuid_of = getattr(cu, "cuDeviceGetUuid_v2", cu.cuDeviceGetUuid)
     for ordinal, device in enumerate(devices):
-        if UUID(bytes=_call(cu.cuDeviceGetUuid, device).bytes) == UUID(uuid.partition("-")[2]):
+        if UUID(bytes=_call(uuid_of, device).bytes) == UUID(uuid.partition("-")[2]):
             return ordinal
     raise DeviceError(problem)
 
