@@ -32,6 +32,7 @@ func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <
 	}
 	s.volume.Reap()
 	ward.Ready()
+	s.volume.Store.TakeBack() // only now, since a daemon that failed to start would take um files with it
 	orphaned := ward.Gone()
 	for {
 		select {

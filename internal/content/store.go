@@ -214,6 +214,19 @@ func (s *Store) stopBackground() {
 	s.spills.running.Wait()
 }
 
+// TakeBack undoes HandOver in the next daemon, before other files take the room that um files had.
+// One that does not fit tries again at its next use.
+func (s *Store) TakeBack() {
+	for _, f := range s.all() {
+		f.mu.RLock()
+		managed := f.layout.Kind == layout.UM
+		f.mu.RUnlock()
+		if managed && f.lease(0) == nil {
+			f.release(0)
+		}
+	}
+}
+
 // HandOver leaves every file where a new daemon will find it whole. Nobody may be using the store.
 // After an error it can go on serving.
 func (s *Store) HandOver() error {

@@ -51,10 +51,11 @@ func TestARestartKeepsUnsyncedWritesAndManagedFiles(t *testing.T) {
 		put(t, m.Path("small"), small)
 		backend := get(t, m.Path("small"), "gpufs.backend")
 		growing := open(t, m.Path("growing"), os.O_WRONLY|os.O_CREATE)
-		for range 2 { // "small" is not touched in between
+		for range 2 {
 			require.NoError(t, errorOf(growing.Write(large)))
 			restart(t, m)
 		}
+		eventually(t, func(t *assert.CollectT) { assert.Greater(t, m.Space().Used, 2*int64(len(large)), "room is not held") })
 		assert.NoError(t, growing.Close())
 		assertFile(t, m.Path("growing"), slices.Concat(large, large))
 		assertFile(t, m.Path("small"), small)
