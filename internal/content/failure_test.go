@@ -15,10 +15,11 @@ import (
 )
 
 // States in which a file may meet an operation.
-func empty(w *world) *model   { return w.create(layout.VMM) }
-func packed(w *world) *model  { return w.filled(layout.VMM, 5000) }
-func chunked(w *world) *model { return w.filled(layout.VMM, 4*mib, 300) }
-func managed(w *world) *model { return w.filled(layout.UM, 2*mib+300) }
+func empty(w *world) *model      { return w.create(layout.VMM) }
+func packed(w *world) *model     { return w.filled(layout.VMM, 5000) }
+func chunked(w *world) *model    { return w.filled(layout.VMM, 4*mib, 300) }
+func manyChunks(w *world) *model { return w.filled(layout.VMM, 2*mib, 2*mib, 2*mib, 2*mib, 300) }
+func managed(w *world) *model    { return w.filled(layout.UM, 2*mib+300) }
 
 func then(state func(*world) *model, operations ...func(*model) error) func(*world) *model {
 	return func(w *world) *model {
@@ -115,6 +116,7 @@ func TestFailingEachDeviceCallLeavesFilesWhole(t *testing.T) {
 		"zero":                   {chunked, func(m *model) error { return m.zero(hint.Range{Offset: 9, End: 4*mib + 9}) }},
 		"discard while parked":   {parked, discard},
 		"park":                   {chunked, (*model).park},
+		"park many chunks":       {manyChunks, (*model).park},
 		"park a block":           {packed, (*model).park},
 		"wake":                   {parked, (*model).wake},
 		"wake a block":           {then(packed, (*model).park), (*model).wake},

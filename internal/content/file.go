@@ -66,9 +66,6 @@ func (f *File) setAdvice(advice hint.Advice) {
 	}
 }
 
-// ID is the file's number.
-func (f *File) ID() uint64 { return f.id }
-
 func (f *File) backend() layout.Backend { return f.store.backends[f.layout.Kind] }
 
 // want asks for a capacity on the file's usual terms.

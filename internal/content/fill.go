@@ -3,12 +3,8 @@ package content
 import (
 	"cmp"
 
-	"golang.org/x/sys/unix"
-
-	"gpufs/device"
 	"gpufs/internal/hint"
 	"gpufs/internal/layout"
-	"gpufs/internal/memory"
 	"gpufs/internal/staging"
 )
 
@@ -56,7 +52,7 @@ func (s *Store) fill(next, current layout.Layout, e edit) error {
 
 // execute returns when the moves are done. Those within the device share one wait.
 func (s *Store) execute(moves []move) error {
-	var onDevice []move
+	var onDevice, cold []move
 	for _, m := range moves {
 		var err error
 		switch {
@@ -66,6 +62,8 @@ func (s *Store) execute(moves []move) error {
 			clear(m.to.Bytes())
 		case m.to.Host == nil:
 			err = s.cross(m.from, m.to.Device, false)
+		case m.from.Host == nil && m.to.Host.Pinned() == 0:
+			cold = append(cold, m)
 		case m.from.Host == nil:
 			err = s.cross(m.to, m.from.Device, true)
 		default:
@@ -75,8 +73,8 @@ func (s *Store) execute(moves []move) error {
 			return err
 		}
 	}
-	if len(onDevice) == 0 {
-		return nil
+	if err := s.parkCold(cold); err != nil || len(onDevice) == 0 {
+		return err
 	}
 	return s.pool.Do(func(buffer *staging.Buffer) (err error) {
 		for i := 0; i < len(onDevice) && err == nil; i++ {
@@ -90,46 +88,5 @@ func (s *Store) execute(moves []move) error {
 			}
 		}
 		return err
-	})
-}
-
-// busTurn is the most that a move queues at once, because other files' copies wait behind it.
-const busTurn = 64 << 20
-
-// cross copies between parked memory and the device: directly as far as it is pinned, and through
-// staging beyond.
-func (s *Store) cross(host layout.Span, at device.Ptr, toHost bool) error {
-	defer s.ledger.PausePinning()()
-	bytes := host.Bytes()
-	direct := min(max(host.Host.Pinned()-host.HostOffset, 0), host.Size)
-	for done := int64(0); done < direct; {
-		err := s.run(func(stream device.Stream) (err error) {
-			for turnEnd := min(done+busTurn, direct); done < turnEnd && err == nil; {
-				end := min(device.RoundUp(host.HostOffset+done+1, memory.PinUnit)-host.HostOffset, direct)
-				if toHost {
-					err = stream.Download(bytes[done:end], at.Add(done))
-				} else {
-					err = stream.Upload(at.Add(done), bytes[done:end])
-				}
-				done = end
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	rest := bytes[direct:]
-	if !toHost {
-		return s.pool.Upload(at.Add(direct), int64(len(rest)), func(piece []byte, offset int64) error {
-			copy(piece, rest[offset:])
-			return nil
-		})
-	}
-	return s.pool.Download(at.Add(direct), int64(len(rest)), func(piece []byte, offset int64) error {
-		// Only a hint: one call for the whole piece is far cheaper than a fault for each page.
-		_ = unix.Madvise(rest[offset:][:len(piece)], unix.MADV_POPULATE_WRITE)
-		copy(rest[offset:], piece)
-		return nil
 	})
 }

@@ -215,11 +215,16 @@ func (s *Store) stopBackground() {
 }
 
 // TakeBack undoes HandOver in the next daemon, before other files take the room that um files had.
-// One that does not fit tries again at its next use.
+// One that does not fit tries again at its next use. Parked memory is pinned anew.
 func (s *Store) TakeBack() {
 	for _, f := range s.all() {
 		f.mu.RLock()
 		managed := f.layout.Kind == layout.UM
+		for _, extent := range f.layout.Extents {
+			if extent.Host != nil && !managed {
+				extent.Host.PinLater()
+			}
+		}
 		f.mu.RUnlock()
 		if managed && f.lease(0) == nil {
 			f.release(0)

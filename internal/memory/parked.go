@@ -66,6 +66,12 @@ func (c *HostChunk) mmap() (err error) {
 // Bytes is the chunk's memory.
 func (c *HostChunk) Bytes() []byte { return c.bytes }
 
+// WriteAt is quicker than Bytes for pages that do not exist yet, since the kernel need not zero or map them.
+func (c *HostChunk) WriteAt(data []byte, offset int64) error {
+	_, err := c.file.WriteAt(data, offset)
+	return err
+}
+
 // Pinned is how many of the first bytes are pinned.
 func (c *HostChunk) Pinned() int64 { return c.pinned.Load() }
 
@@ -100,8 +106,9 @@ func (c *HostChunk) pinNext() (more bool) {
 	if c.released || c.Pinned() == c.size {
 		return false
 	}
-	defer c.ledger.timeDriver(time.Now())
 	piece := c.piece(c.Pinned())
+	_ = unix.Madvise(piece, unix.MADV_POPULATE_WRITE) // or else the driver does it, while other calls wait
+	defer c.ledger.timeDriver(time.Now())
 	if err := c.ledger.dev.Pin(piece); err != nil {
 		c.ledger.log.WithError(err).Warn("cannot pin a parked file, which will move more slowly")
 		return false

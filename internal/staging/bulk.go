@@ -18,7 +18,7 @@ type Piece func(bytes []byte, offset int64) error
 
 // Upload fills a device range on many threads, because one thread copies far slower than the bus.
 func (p *Pool) Upload(dst device.Ptr, size int64, fill Piece) error {
-	return p.bulk(size, func(buffer *Buffer, offset int64, bytes []byte) error {
+	return p.bulk(size, maxWorkers, func(buffer *Buffer, offset int64, bytes []byte) error {
 		if err := fill(bytes, offset); err != nil {
 			return err
 		}
@@ -28,14 +28,23 @@ func (p *Pool) Upload(dst device.Ptr, size int64, fill Piece) error {
 
 // Download is the reverse of Upload.
 func (p *Pool) Download(src device.Ptr, size int64, empty Piece) error {
-	return p.bulk(size, func(buffer *Buffer, offset int64, bytes []byte) error {
+	return p.download(src, size, maxWorkers, empty)
+}
+
+// DownloadInOrder is Download on one thread.
+func (p *Pool) DownloadInOrder(src device.Ptr, size int64, empty Piece) error {
+	return p.download(src, size, 1, empty)
+}
+
+func (p *Pool) download(src device.Ptr, size int64, workers int, empty Piece) error {
+	return p.bulk(size, workers, func(buffer *Buffer, offset int64, bytes []byte) error {
 		return buffer.Stream.Download(bytes, src.Add(offset))
 	}, empty)
 }
 
 // bulk hands out the pieces of a transfer in order. start queues a piece's copy, and arrived, unless
 // nil, runs when the copy is done.
-func (p *Pool) bulk(size int64, start func(*Buffer, int64, []byte) error, arrived Piece) error {
+func (p *Pool) bulk(size int64, workers int, start func(*Buffer, int64, []byte) error, arrived Piece) error {
 	var next atomic.Int64
 	worker := func() error {
 		p.workers <- struct{}{}
@@ -69,7 +78,7 @@ func (p *Pool) bulk(size int64, start func(*Buffer, int64, []byte) error, arrive
 		return err
 	}
 	var group errgroup.Group
-	for range min(int64(maxWorkers), (size+BufferSize-1)/BufferSize) {
+	for range min(int64(workers), (size+BufferSize-1)/BufferSize) {
 		group.Go(worker)
 	}
 	return group.Wait()
