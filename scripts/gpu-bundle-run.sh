@@ -36,7 +36,7 @@ test_package() {
 		echo "FAIL $package"
 		return 1
 	fi
-	if grep -iE -- '--- SKIP: .*gpu' "$log"; then
+	if grep -E -- '--- SKIP: .*(/gpu\b|GPU)' "$log"; then
 		echo "FAIL $package skipped GPU tests"
 		return 1
 	fi

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/internal/bytesize"
+	"gpufs/internal/protocol"
 	"gpufs/internal/staging"
 )
 
@@ -46,8 +47,18 @@ func copyGroup(s *suite) error {
 	reading := onThreads(s, outside, unix.O_RDONLY, size, file.readAt)
 	s.add(work("in from tmpfs"), gigabytesPerSecond, cp(passes, outside, first).median(), reading.as("threads' reads"))
 
-	within := cp(passes, first, second).spoiledBy(s.checkEqual(first, second)).spoiledBy(os.RemoveAll(second))
-	s.add(work("within a mount"), gigabytesPerSecond, within.median(), s.onDriver(deviceCopy(size, 1))(samples.median)...)
+	limit := s.onDriver(deviceCopy(size, 1))(samples.median)
+	within := cp(passes, first, second).spoiledBy(s.checkEqual(first, second))
+	s.add(work("within a mount"), gigabytesPerSecond, within.median(), limit...)
+	request := protocol.Call{Request: protocol.Request{Op: protocol.OpCopy}, Claims: []protocol.Claim{{Path: second, Write: true}, {Path: first}}}
+	alone := s.sample(passes, func(int) (float64, error) {
+		if err := os.Truncate(second, 0); err != nil {
+			return 0, err
+		}
+		s.settle()
+		return rate(func() (int64, error) { return size, request.Do(s.ctx, nil) })
+	}).spoiledBy(s.checkEqual(first, second)).spoiledBy(os.RemoveAll(second))
+	s.add("its request alone, without starting a process", gigabytesPerSecond, alone.median(), limit...)
 
 	out := cp(1, first, outside)
 	checked := onThreads(s, outside, unix.O_RDONLY, size, func(f file, offset int64, data []byte) error {

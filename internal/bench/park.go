@@ -71,8 +71,8 @@ func parkGroup(s *suite) error {
 		return measured(each/2, errors.Join(err, b.verify(), a.verify()))
 	}
 	work := "swap two in " + bytesize.Format(size*3/2) + " by spilling"
-	a.row(work, swaps(a.wake))
-	a.row(work+", read-mostly", swaps(sequence(a.readMostly, b.readMostly, b.wake, a.wake)))
+	a.row(work, swaps(a.wake), bare.bothWays.as("bus, both ways"))
+	a.row(work+", read-mostly", swaps(sequence(a.readMostly, b.readMostly, b.wake, a.wake)), bare.upload.as("pinned bus"))
 	return nil
 }
 

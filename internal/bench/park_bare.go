@@ -9,7 +9,7 @@ import (
 )
 
 // bareMoves is the seconds that the driver takes for a model's bytes, without gpufs.
-type bareMoves struct{ pinAndCopy, download, upload figure }
+type bareMoves struct{ pinAndCopy, download, upload, bothWays figure }
 
 func (s *suite) barePark(size int64) (bare bareMoves) {
 	err := s.withDeviceMemory(size, func(stream device.Stream, at device.Ptr) error {
@@ -24,13 +24,28 @@ func (s *suite) barePark(size int64) (bare bareMoves) {
 		moves := managed{suite: s}
 		bare.download = moves.time(nil, func() error { return stream.Download(memory, at) }, stream.Sync)
 		bare.upload = moves.time(nil, func() error { return stream.Upload(at, memory) }, stream.Sync)
+		bare.bothWays = moves.bothWays(stream, memory, at)
 		bare.pinAndCopy = measured(pinning+bare.download.value, bare.download.err)
 		return errors.Join(s.device.Unpin(memory), unix.Munmap(memory))
 	})
 	if failed := (figure{err: err}); err != nil {
-		return bareMoves{failed, failed, failed}
+		return bareMoves{failed, failed, failed, failed}
 	}
 	return bare
+}
+
+// bothWays sends each half of the memory twice, in opposite directions at once.
+func (m managed) bothWays(up device.Stream, memory []byte, at device.Ptr) figure {
+	down, err := m.device.NewStream()
+	if err != nil {
+		return figure{err: err}
+	}
+	half := len(memory) / 2
+	exchange := func() error {
+		return errors.Join(up.Upload(at, memory[:half]), down.Download(memory[half:], at.Add(int64(half))))
+	}
+	took := m.time(nil, exchange, exchange, up.Sync, down.Sync)
+	return measured(took.value, errors.Join(took.err, down.Close()))
 }
 
 // withDeviceMemory lends a stream, and a mapped chunk of this process's own.

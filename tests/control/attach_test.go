@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -206,16 +205,14 @@ func survivesKilledClients(t *testing.T, m *mounttest.Mount, dir string) {
 }
 
 func crossesNamespaces(t *testing.T, _ *mounttest.Mount, dir string) {
-	namespaces := &syscall.SysProcAttr{
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWPID,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: 1234, HostID: os.Getuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: 1234, HostID: os.Getgid(), Size: 1}},
-	}
-	probe, holder := mounttest.Command(t, "true"), holderCommand(t, put(t, dir+"/f", noise(77)))
-	probe.SysProcAttr, holder.SysProcAttr = namespaces, namespaces
+	// The CUDA driver needs a /proc that matches the pid namespace.
+	unshare := []string{"unshare", "--map-user=1234", "--map-group=1234", "--pid", "--kill-child", "--mount-proc"}
+	probe := mounttest.Command(t, unshare[0], append(unshare[1:], "true")...)
 	if err := probe.Run(); err != nil {
 		t.Skip("this system has no user namespaces:", err)
 	}
+	holder := holderCommand(t, put(t, dir+"/f", noise(77)))
+	holder.Path, holder.Args = probe.Path, append(unshare, holder.Path)
 	assert.Equal(t, "attached 77\n", mounttest.Output(t, holder))
 }
 
