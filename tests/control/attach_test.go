@@ -212,7 +212,7 @@ func crossesNamespaces(t *testing.T, _ *mounttest.Mount, dir string) {
 		t.Skip("this system has no user namespaces:", err)
 	}
 	holder := holderCommand(t, put(t, dir+"/f", noise(77)))
-	holder.Path, holder.Args = probe.Path, append(unshare, holder.Path)
+	holder.Path, holder.Args = probe.Path, slices.Concat(unshare, holder.Args)
 	assert.Equal(t, "attached 77\n", mounttest.Output(t, holder))
 }
 
