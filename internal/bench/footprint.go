@@ -3,6 +3,7 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -29,11 +30,14 @@ func footprintGroup(s *suite) error {
 
 	s.settle()
 	idle := pick(s, time.Second, 50*time.Millisecond)
-	before, errBefore := cpuTime(m.daemon)
-	s.sleep(idle)
-	after, errAfter := cpuTime(m.daemon)
-	s.add(fmt.Sprint("daemon's CPU time, idle for ", idle), milliseconds,
-		measured((after-before).Seconds(), errors.Join(errBefore, errAfter)))
+	idling := func(pid int) figure {
+		before, errBefore := cpuTime(pid)
+		s.sleep(idle)
+		after, errAfter := cpuTime(pid)
+		return measured((after - before).Seconds(), errors.Join(errBefore, errAfter))
+	}
+	// The driver has threads of its own in any process, such as this one.
+	s.add(fmt.Sprint("daemon's CPU time, idle for ", idle), milliseconds, idling(m.daemon), idling(os.Getpid()).as("bare context"))
 	return nil
 }
 
