@@ -38,6 +38,8 @@ func TestMountRefusesBadFlags(t *testing.T) {
 		"--log-file /no/such": "/no/such",
 		"-o bogus=1":          "bogus",
 		"-o size=lots":        "lots",
+		"-o spill=on":         `gpufs: --spill: "on" is not true or false`,
+		"--max-files 1M":      `gpufs: --max-files: "1M" is not a whole number`,
 		"second-directory":    "--help",
 	} {
 		t.Run(flags, func(t *testing.T) {
@@ -53,6 +55,7 @@ func TestMountNamesWhatIsMissing(t *testing.T) {
 	for _, test := range []struct{ name, flags, environment, mention string }{
 		{"device", "", "CUDA_VISIBLE_DEVICES=", "--device host"},
 		{"device in the foreground", "-f", "CUDA_VISIBLE_DEVICES=", "--device host"},
+		{"runtime directory", "--device host", "GPUFS_RUNTIME_DIR=relative", "not an absolute path"},
 		{"fusermount3", "--device host", "PATH=/no/such", "fuse3"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -83,13 +86,18 @@ func TestMountRefusesBadMountPoints(t *testing.T) {
 	requireFile(t, m.Path("f"), []byte("still here"))
 }
 
+func TestMountRefusesALogInsideIt(t *testing.T) {
+	m := mounttest.New(t)
+	assert.Contains(t, mounttest.Refusal(t, m.MountCommand("--device", "host", "--log-file", m.Path("log"))), "inside the mount")
+}
+
 func TestMountTakesAnyPath(t *testing.T) {
 	m := mounttest.New(t)
 	t.Chdir(mounttest.TempDir(t))
 	require.NoError(t, os.Symlink(m.Dir, "a link, with spaces"))
 	mounttest.Output(t, m.Gpufs("mount", "--device", "host", "a link, with spaces/"))
 	assert.True(t, m.Mounted())
-	mounttest.Output(t, m.Gpufs("unmount", "a link, with spaces"))
+	mounttest.Output(t, m.Gpufs("umount", "a link, with spaces"))
 }
 
 func TestNothingSurvivesAnUnmount(t *testing.T) {

@@ -20,7 +20,7 @@ var benchCommand = command{
 	setup: func(flags *pflag.FlagSet) func([]string) error {
 		var options bench.Options
 		flags.StringArrayVar(&options.Against, "against", nil, "time the same work in `[LABEL=]DIR` too; may be repeated")
-		flags.StringVar(&options.Device, "device", "0", "a GPU's ordinal or UUID, or host")
+		declareDevice(flags, &options.Device)
 		flags.StringSliceVar(&options.Only, "only", nil, "run only these `GROUPS`: "+strings.Join(bench.Groups(), ","))
 		flags.BoolVar(&options.Quick, "quick", false, "make everything small, to see that it works")
 		jsonPath := flags.String("json", "", "save the figures and the hardware in `FILE`")

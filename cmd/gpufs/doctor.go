@@ -14,7 +14,8 @@ var doctorCommand = command{
 	name:    "doctor",
 	summary: "Try what gpufs needs of this machine, and say how to fix what fails",
 	setup: func(flags *pflag.FlagSet) func([]string) error {
-		deviceName := flags.String("device", "0", "a GPU's ordinal or UUID, or host")
+		var deviceName string
+		declareDevice(flags, &deviceName)
 		return func(operands []string) error {
 			if len(operands) > 0 {
 				return usagef("unexpected %q; name a device with --device", operands[0])
@@ -24,7 +25,7 @@ var doctorCommand = command{
 				return err
 			}
 			signal.Ignore(unix.SIGPIPE) // so that piping into head leaves no mount behind
-			return doctor.Run(program, *deviceName, os.Stdout)
+			return doctor.Run(program, deviceName, os.Stdout)
 		}
 	},
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -76,6 +77,8 @@ func dispatch(args []string) error {
 		return nil
 	case "--version":
 		return versionCommand.execute(nil)
+	case "umount":
+		return unmountCommand.execute(args[1:])
 	}
 	found := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
 	if found < 0 {
@@ -92,7 +95,7 @@ func (c command) execute(args []string) error {
 		fmt.Printf("Usage: %s\n\n%s.\n\n%s", c.synopsis(), c.summary, flags.FlagUsages())
 		return nil
 	case err != nil:
-		err = usageError{err}
+		err = usageError{plainFlagError(err)}
 	default:
 		err = run(flags.Args())
 	}
@@ -100,6 +103,24 @@ func (c command) execute(args []string) error {
 		return fmt.Errorf("%w; see gpufs %s --help", err, c.name)
 	}
 	return err
+}
+
+// plainFlagError names a refused value once, and in words other than package strconv's.
+func plainFlagError(err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok {
+		return err
+	}
+	flag, cause := invalid.GetFlag(), invalid.Unwrap()
+	switch {
+	case errors.As(cause, new(*pflag.InvalidValueError)): // one flag of several, in -o
+		return plainFlagError(cause)
+	case !errors.Is(cause, strconv.ErrSyntax):
+		return fmt.Errorf("--%s: %w", flag.Name, cause)
+	case flag.Value.Type() == "bool":
+		return fmt.Errorf("--%s: %q is not true or false", flag.Name, invalid.GetValue())
+	}
+	return fmt.Errorf("--%s: %q is not a whole number", flag.Name, invalid.GetValue())
 }
 
 func (c command) flags() (*pflag.FlagSet, func([]string) error) {

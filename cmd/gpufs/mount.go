@@ -52,6 +52,10 @@ func mount(dir string, m *mountFlags, foreground bool) error {
 	if dir, err = mounts.CheckPoint(dir); err != nil {
 		return err
 	}
+	// After a crash, the next daemon would wait for itself to open the log.
+	if path, err := mounts.RealPath(m.file); err == nil && mounts.Within(dir, path) {
+		return fmt.Errorf("--log-file %q would be inside the mount; put it elsewhere", m.file)
+	}
 	program, err := installedProgram()
 	if err != nil {
 		return err

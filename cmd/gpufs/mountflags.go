@@ -28,7 +28,7 @@ func declareMountFlags(flags *pflag.FlagSet) *mountFlags {
 	m.Root = new(server.DefaultRoot())
 	f := m.set
 	f.SortFlags = false
-	f.StringVar(&m.device, "device", "0", "a GPU's ordinal or UUID, or host")
+	declareDevice(f, &m.device)
 	f.Var(&m.Size, "size", "the most memory that files may take (default the whole GPU; 50% for host)")
 	f.Var(&m.KeepFree, "keep-free", "GPU memory always left to other programs (default 1G)")
 	f.StringVar(&m.Backend, "backend", "vmm", "the memory of new files: vmm or um")
@@ -46,6 +46,10 @@ func declareMountFlags(flags *pflag.FlagSet) *mountFlags {
 	f.StringVar(&m.MetricsAddr, "metrics-addr", "", "serve Prometheus metrics on `HOST:PORT`")
 	flags.AddFlagSet(f)
 	return m
+}
+
+func declareDevice(flags *pflag.FlagSet, name *string) {
+	flags.StringVar(name, "device", "0", "a GPU's ordinal or UUID, or host")
 }
 
 // check refuses what can be refused without a device.

@@ -52,7 +52,7 @@ func parseEntry(source, list string, sloppy bool) (*mountFlags, error) {
 	for _, option := range options {
 		err := m.applyOptions(option)
 		if tolerated := errors.Is(err, errNoOption) && (sloppy || byUser && option == "noexec"); err != nil && !tolerated {
-			return nil, err
+			return nil, plainFlagError(err)
 		}
 	}
 	return m, m.check()

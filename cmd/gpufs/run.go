@@ -49,7 +49,7 @@ func parseRest(flags *pflag.FlagSet) ([]string, error) {
 		return args, nil
 	}
 	for i, arg := range args {
-		if negativeNumber.MatchString(arg) {
+		if negativeNumber.MatchString(arg) && (i == 0 || args[i-1] != "--dtype") {
 			args[i] = shield + arg
 		}
 	}
@@ -68,10 +68,15 @@ func runKernel(job kernels.Job, files []string) error {
 		files, job.Value = files[:len(files)-1], files[len(files)-1]
 	}
 	if _, err := job.Check(); err != nil {
+		if _, errAsFloat := (kernels.Job{Kernel: job.Kernel, DType: "f64", Value: job.Value}).Check(); job.DType == "" && errAsFloat == nil {
+			return usagef("%w; choose another type with --dtype", err)
+		}
 		return usageError{err}
 	}
 	switch {
-	case job.Kernel == "checksum" && len(files) > 0:
+	case len(files) == 0:
+		return usagef("%s expected a file", job.Kernel)
+	case job.Kernel == "checksum":
 		return checksumEach(job, files)
 	case len(files) != signature.Files:
 		return usagef("%s expected %d file(s), got %d", job.Kernel, signature.Files, len(files))

@@ -83,6 +83,8 @@ func (p *Plan) add(e entry, below string, ancestors []fs.FileInfo) {
 		if e.old, err = os.Stat(e.target); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
+	} else if link, errLink := os.Readlink(e.source); errLink == nil && errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("it is a link to %q, and there is no such file", link)
 	}
 	switch {
 	case err != nil:

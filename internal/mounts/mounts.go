@@ -32,6 +32,9 @@ func RealPath(path string) (string, error) {
 	return os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd))
 }
 
+// Within reports whether one real path is at or below another.
+func Within(dir, path string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
 // At returns the mount on a directory.
 func At(dir string) (*Mount, error) {
 	path, err := RealPath(dir)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -125,9 +124,7 @@ func (m *Mount) boundElsewhere() bool {
 
 // holders names the visible processes that have something in the mount open, mapped or current.
 func (m *Mount) holders() (names []string) {
-	inside := func(path string) bool {
-		return path == m.Mountpoint || strings.HasPrefix(path, m.Mountpoint+string(filepath.Separator))
-	}
+	inside := func(path string) bool { return Within(m.Mountpoint, path) }
 	processes, _ := procfs.AllProcs()
 	for _, process := range processes {
 		// Errors are processes that have ended, or that belong to other users.

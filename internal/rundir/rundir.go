@@ -84,6 +84,9 @@ func Remove(path string) {
 }
 
 func makeDir(dir string) error {
+	if !filepath.IsAbs(dir) {
+		return fmt.Errorf("%q is not an absolute path", dir)
+	}
 	if err := os.Mkdir(dir, 0o755); err == nil {
 		return os.Chmod(dir, 0o755) // whatever the umask
 	} else if !errors.Is(err, os.ErrExist) {

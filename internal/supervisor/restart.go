@@ -81,16 +81,15 @@ func (s *supervisor) handleRestart(m message, files []*os.File) func() error {
 
 // Restart asks the supervisor at a socket to replace its daemon.
 func Restart(socket string) error {
-	const unsupervised = "the mount has no supervisor; copy its files out and mount again (%w)"
 	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: socket})
 	if err != nil {
-		return fmt.Errorf(unsupervised, err)
+		return fmt.Errorf("the mount has no supervisor, or was made with another %s (%w)", rundir.Variable, err)
 	}
 	defer conn.Close()
 	l := newLink(conn)
 	go l.serve(reject)
 	if err = l.call(message{Op: opRestart}); errors.Is(err, errGone) {
-		return fmt.Errorf(unsupervised, err)
+		return fmt.Errorf("the mount has no supervisor; copy its files out and mount again (%w)", err)
 	}
 	return err
 }

@@ -99,7 +99,7 @@ func followsLinks(t *testing.T, m *mounttest.Mount, dir string) {
 	}
 	result := mounttest.Run(t, m.Gpufs("cp", "-r", cache+"/snapshot", dir))
 	assert.Equal(t, 1, result.Status)
-	assert.Regexp(t, `\Agpufs: .*dangling.*no such file.*\ngpufs: .*make a loop\n\z`, result.Stderr)
+	assert.Regexp(t, `\Agpufs: .*dangling.*link to "nowhere".*no such file.*\ngpufs: .*make a loop\n\z`, result.Stderr)
 	assert.Equal(t, []string{"config", "model"}, list(t, dir+"/snapshot"))
 	assert.True(t, modeOf(t, dir+"/snapshot/model").IsRegular())
 	requireFile(t, dir+"/snapshot/model", noise(2*mib))
