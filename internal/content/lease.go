@@ -120,16 +120,16 @@ func leaseAll(files []*File, first, rest use, work func() error) error {
 	return work()
 }
 
-// patience is how long a reclaimer waits for a file. It outlasts a read or a write on a busy
-// machine, but not a claimant that is waiting for the reclaimer's own file.
+// patience is how long a reclaimer waits for busy files, all of them together. It outlasts a read
+// or a write on a busy machine, but not a claimant that is waiting for the reclaimer's own file.
 const patience = 200 * time.Millisecond
 
-// lockUnlessBusy takes the exclusive lock for a reclaimer, without counting as a use.
-func (f *File) lockUnlessBusy() bool {
+// lockBefore takes the exclusive lock for a reclaimer, without counting as a use.
+func (f *File) lockBefore(deadline time.Time) bool {
 	if f.mu.TryLock() {
 		return true
 	}
-	if f.relayouts.Load() {
+	if f.relayouts.Load() || time.Now().After(deadline) {
 		return false
 	}
 	locked, gaveUp := make(chan struct{}), make(chan struct{})
@@ -144,7 +144,7 @@ func (f *File) lockUnlessBusy() bool {
 	select {
 	case <-locked:
 		return true
-	case <-time.After(patience):
+	case <-time.After(time.Until(deadline)):
 		close(gaveUp)
 		return false
 	}

@@ -2,6 +2,7 @@ package content
 
 import (
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -114,8 +115,9 @@ func (f *File) dropCopies(drop func(layout.Extent) bool) error {
 // dropCopiesFor is the reclaimer of host memory.
 func (s *Store) dropCopiesFor(shortfall int64) bool {
 	wanted := s.ledger.AvailableOnHost() + shortfall
+	deadline := time.Now().Add(patience)
 	for _, f := range s.byRecency(func(f *File) bool { return f.copies }) {
-		if s.ledger.AvailableOnHost() < wanted && f.lockUnlessBusy() {
+		if s.ledger.AvailableOnHost() < wanted && f.lockBefore(deadline) {
 			_ = f.dropCopies(isCopied) // the claim that follows reports what is still lacking
 			f.mu.Unlock()
 		}

@@ -20,8 +20,9 @@ func (s *Store) trimAll() {
 	s.mu.RLock()
 	files := slices.Collect(maps.Keys(s.slack))
 	s.mu.RUnlock()
+	deadline := time.Now().Add(patience)
 	for _, f := range files {
-		if f.lockUnlessBusy() {
+		if f.lockBefore(deadline) {
 			f.trim()
 			f.mu.Unlock()
 		}
@@ -110,8 +111,9 @@ func (s *Store) tenants() (files map[suballoc.RegionID][]*File, bytes map[suball
 }
 
 func evacuate(region suballoc.RegionID, tenants []*File) error {
+	deadline := time.Now().Add(patience)
 	for _, f := range tenants {
-		if err := f.leave(region); err != nil {
+		if err := f.leave(region, deadline); err != nil {
 			return err
 		}
 	}
@@ -132,8 +134,8 @@ func (f *File) region() suballoc.RegionID {
 	return 0
 }
 
-func (f *File) leave(region suballoc.RegionID) error {
-	if !f.lockUnlessBusy() {
+func (f *File) leave(region suballoc.RegionID, deadline time.Time) error {
+	if !f.lockBefore(deadline) {
 		return nil
 	}
 	defer f.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"gpufs/device"
 	"gpufs/internal/layout"
@@ -40,6 +41,7 @@ func (s *Store) spillFor(shortfall int64) bool {
 // startSpill reports whether running spills will free so many bytes. If they cannot, it starts none.
 func (s *Store) startSpill(shortfall int64) bool {
 	sp := &s.spills
+	deadline := time.Now().Add(patience) // from before the queue, so that the waits in it do not add up
 	sp.choosing.Lock()
 	defer sp.choosing.Unlock()
 	sp.mu.Lock()
@@ -53,7 +55,7 @@ func (s *Store) startSpill(shortfall int64) bool {
 	var victims []*File
 	var total int64
 	for _, f := range s.spillOrder(&hostRoom) {
-		if total >= shortfall || !f.lockUnlessBusy() {
+		if total >= shortfall || total+hostRoom < shortfall || !f.lockBefore(deadline) {
 			continue
 		}
 		size := sum(f.layout.Sizes(f.spillable()))
