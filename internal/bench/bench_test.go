@@ -47,7 +47,8 @@ func TestEveryGroupGivesFigures(t *testing.T) {
 		for _, row := range report.Rows {
 			reported = append(reported, row.Group)
 			assert.Contains(t, printed.String(), row.Work)
-			if row.Unit == gigabytesPerSecond.name {
+			assert.Empty(t, row.Cells[0].Error, row.Work)
+			if row.Group == "stream" {
 				require.Len(t, row.Cells, 2, row.Work)
 				assert.Equal(t, "plain", row.Cells[1].Label)
 				assert.Positive(t, row.Cells[1].Ratio, row.Work)
