@@ -28,7 +28,6 @@ func permissions(t *testing.T, name string) uint32 { return lstat(t, name).Mode 
 
 func timeOf(stamp unix.Timespec) time.Time { return time.Unix(stamp.Unix()).UTC() }
 
-// Overv/vramfs#19.
 func modesAreKept(t *testing.T) {
 	sh(t, `cp "$(type -P echo)" echo; mkdir -m 700 private; umask 027; touch masked`)
 	assert.Equal(t, "runs", sh(t, "./echo runs"))

@@ -81,7 +81,6 @@ func gapsReadAsZeros(t *testing.T) {
 	}
 }
 
-// Overv/vramfs#45.
 func shrunkBytesNeverReturn(t *testing.T) {
 	data := noise(1, 6*MiB)
 	for _, size := range []int{200, 5000, MiB, len(data)} {

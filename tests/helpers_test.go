@@ -1,10 +1,7 @@
 package tests
 
 import (
-	"bytes"
-	"encoding/binary"
 	"io"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
@@ -23,19 +20,18 @@ const (
 	TiB
 )
 
+var (
+	noise        = mounttest.Noise
+	list         = mounttest.List
+	requireBytes = mounttest.RequireBytes
+	requireFile  = mounttest.RequireFile
+	eventually   = mounttest.Eventually
+)
+
 // edges are sizes on each side of where a block, a page, a request, a packed file and a chunk end.
 var edges = []int{
 	1, 255, 256, 257, 4095, 4096, 4097, 128*KiB - 1, 128*KiB + 1,
 	MiB - 1, MiB, MiB + 1, 2*MiB - 1, 2 * MiB, 2*MiB + 1, 5*MiB + 3,
-}
-
-// noise returns bytes that never repeat, and are the same for the same seed.
-func noise(seed, size int) []byte {
-	var key [32]byte
-	binary.LittleEndian.PutUint64(key[:], uint64(seed))
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8(key).Read(data) // never fails
-	return data
 }
 
 func zeros(size int) []byte { return make([]byte, size) }
@@ -122,16 +118,6 @@ func fstat(t *testing.T, file *os.File) (stat unix.Stat_t) {
 	return stat
 }
 
-func list(t *testing.T, dir string) (names []string) {
-	t.Helper()
-	entries, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
-}
-
 func getxattr(t require.TestingT, name, attribute string) string {
 	value := make([]byte, 64*KiB)
 	n, err := unix.Getxattr(name, attribute, value)
@@ -139,37 +125,11 @@ func getxattr(t require.TestingT, name, attribute string) string {
 	return string(value[:n])
 }
 
-// requireBytes names the first difference, where require.Equal would print megabytes.
-func requireBytes(t *testing.T, want, got []byte, what string) {
-	t.Helper()
-	if bytes.Equal(want, got) {
-		return
-	}
-	at := 0
-	for at < len(want) && at < len(got) && want[at] == got[at] {
-		at++
-	}
-	t.Fatalf("%s differs at byte %d:\nwant %d bytes, with [% x]\n got %d bytes, with [% x]",
-		what, at, len(want), want[at:min(at+16, len(want))], len(got), got[at:min(at+16, len(got))])
-}
-
-func requireFile(t *testing.T, name string, want []byte) {
-	t.Helper()
-	got, err := os.ReadFile(name)
-	require.NoError(t, err)
-	requireBytes(t, want, got, name)
-}
-
 // sh runs a script in which every command must succeed, and returns what it printed.
 func sh(t *testing.T, script string, args ...string) string {
 	t.Helper()
 	args = append([]string{"-euo", "pipefail", "-c", script, "bash"}, args...)
 	return strings.TrimSpace(mounttest.Output(t, mounttest.Command(t, "bash", args...)))
-}
-
-func eventually(t *testing.T, check func(t *assert.CollectT)) {
-	t.Helper()
-	require.EventuallyWithT(t, check, mounttest.Patience, mounttest.PollInterval)
 }
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -41,7 +41,6 @@ func offsetsPass4GiB(t *testing.T, m *mounttest.Mount) {
 	assert.EqualValues(t, size, m.Space().Used)
 }
 
-// Overv/vramfs#34.
 func dataStaysOnTheDevice(t *testing.T, m *mounttest.Mount) {
 	size := int64(512 * MiB)
 	if m.Kind == mounttest.GPUVMM {
@@ -74,11 +73,7 @@ func dataStaysOnTheDevice(t *testing.T, m *mounttest.Mount) {
 // privateMemory leaves out shared memory, which is what the host device's chunks are made of.
 func privateMemory(t *testing.T, m *mounttest.Mount) (bytes int64) {
 	for _, stat := range m.Processes() {
-		process, err := procfs.NewProc(stat.PID)
-		require.NoError(t, err)
-		status, err := process.NewStatus()
-		require.NoError(t, err)
-		bytes += int64(status.RssAnon)
+		bytes += int64(mounttest.Process(stat.PID).Footprint(t).Memory)
 	}
 	return bytes
 }

@@ -15,16 +15,14 @@ import (
 )
 
 func TestLayout(t *testing.T) {
-	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.GPUVMM} {
-		t.Run(kind.String(), func(t *testing.T) {
-			runOn(t, kind.Mount(t), []mountCase{
-				smallFilesArePacked,
-				growingAddsChunks,
-				largeFileKeepsItsAddress,
-				layoutAttributesAreReadOnly,
-			})
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
+		runOn(t, kind.Mount(t), []mountCase{
+			smallFilesArePacked,
+			growingAddsChunks,
+			largeFileKeepsItsAddress,
+			layoutAttributesAreReadOnly,
 		})
-	}
+	})
 }
 
 func address(t *testing.T, name string) uint64 {

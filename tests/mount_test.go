@@ -50,7 +50,6 @@ func TestMountRefusesBadFlags(t *testing.T) {
 	}
 }
 
-// Overv/vramfs#30, in the first two rows.
 func TestMountNamesWhatIsMissing(t *testing.T) {
 	for _, test := range []struct{ name, flags, environment, mention string }{
 		{"device", "", "CUDA_VISIBLE_DEVICES=", "--device host"},

@@ -51,7 +51,6 @@ func tar(t *testing.T) {
 		echo "$warnings"; [[ -z $warnings ]]`)
 }
 
-// Overv/vramfs#40.
 func parallelCp(t *testing.T) {
 	source := filepath.Join(mounttest.TempDir(t), "source")
 	put(t, source, noise(1, 24*MiB+1))
@@ -111,7 +110,6 @@ func fio(t *testing.T) {
 		--name=mapped --rw=randwrite --bs=16K --ioengine=mmap`)
 }
 
-// safetensors#195.
 func python(t *testing.T) {
 	mounttest.Output(t, mounttest.Command(t, mounttest.Python(t), "-c", `
 import numpy

@@ -114,7 +114,6 @@ func unlinkedFileCountsUntilClosed(t *testing.T, m *mounttest.Mount) {
 	m.AwaitUsed(t, 0)
 }
 
-// Overv/vramfs#27.
 func whatDoesNotFitChangesNothing(t *testing.T, m *mounttest.Mount) {
 	for _, size := range []int{0, 64 * KiB, 3 * MiB} {
 		want := noise(1, size)

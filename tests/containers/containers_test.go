@@ -93,29 +93,27 @@ func share(t *testing.T, m *mounttest.Mount) string {
 
 func TestAcrossRestarts(t *testing.T) {
 	needNamespaces(t)
-	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.GPUVMM} {
-		t.Run(kind.String(), func(t *testing.T) {
-			m := kind.Mount(t)
-			c := image{binds: []string{share(t, m), sockets + ":" + sockets}}.start(t)
-			c.expect("attach /data/file", "ok")
-			c.expect("peek", "outside")
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
+		m := kind.Mount(t)
+		c := image{binds: []string{share(t, m), sockets + ":" + sockets}}.start(t)
+		c.expect("attach /data/file", "ok")
+		c.expect("peek", "outside")
 
-			mounttest.Output(t, m.Gpufs("restart", m.Dir))
-			c.expect("poke inside!", "ok")
-			seen, err := os.ReadFile(m.Path("shared/file"))
-			require.NoError(t, err)
-			assert.Equal(t, "inside!", string(seen))
+		mounttest.Output(t, m.Gpufs("restart", m.Dir))
+		c.expect("poke inside!", "ok")
+		seen, err := os.ReadFile(m.Path("shared/file"))
+		require.NoError(t, err)
+		assert.Equal(t, "inside!", string(seen))
 
-			m.Daemon().End(t, unix.SIGKILL)
-			c.expect("sh echo grown >>/data/file", "ok")
-			c.expect("peek", "inside!grown")
-			assert.ErrorIs(t, os.Truncate(m.Path("shared/file"), 0), unix.EBUSY, "it is still attached")
+		m.Daemon().End(t, unix.SIGKILL)
+		c.expect("sh echo grown >>/data/file", "ok")
+		c.expect("peek", "inside!grown")
+		assert.ErrorIs(t, os.Truncate(m.Path("shared/file"), 0), unix.EBUSY, "it is still attached")
 
-			c.expect("sh echo new >/data/new", "ok")
-			c.expect("attach /data/new", "ok")
-			c.expect("peek", "new")
-		})
-	}
+		c.expect("sh echo new >/data/new", "ok")
+		c.expect("attach /data/new", "ok")
+		c.expect("peek", "new")
+	})
 }
 
 func TestFilesNeedNoSocket(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"gpufs/client"
-	"gpufs/internal/staging"
+	"gpufs/tests/load"
 )
 
 // guestPath is where a container has this test's own program.
@@ -49,26 +49,10 @@ func (g *guest) obey(verb, argument string) (answer string, err error) {
 		if err := g.buffer.Refresh(); err != nil {
 			return "", err
 		}
-		err = g.staged(func(b *staging.Buffer) error {
-			text := b.Bytes[:g.buffer.Size()]
-			err := errors.Join(b.Stream.Download(text, g.buffer.Ptr()), b.Stream.Sync())
-			answer = string(text)
-			return err
-		})
-		return answer, err
+		data, err := load.Download(g.buffer)
+		return string(data), err
 	case "poke":
-		err = g.staged(func(b *staging.Buffer) error {
-			return b.Stream.Upload(g.buffer.Ptr(), append(b.Bytes[:0], argument...))
-		})
-		return "", errors.Join(err, g.buffer.Sync())
+		return "", errors.Join(load.Upload(g.buffer, 0, []byte(argument)), g.buffer.Sync())
 	}
 	return "", fmt.Errorf("no verb %q", verb)
-}
-
-func (g *guest) staged(work func(*staging.Buffer) error) error {
-	pool, err := staging.NewPool(g.buffer.Device())
-	if err != nil {
-		return err
-	}
-	return errors.Join(pool.Do(work), pool.Close())
 }

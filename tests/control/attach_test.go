@@ -20,7 +20,7 @@ import (
 )
 
 func TestAttach(t *testing.T) {
-	play(t, vmmKinds, map[string]scenario{
+	play(t, mounttest.VMMKinds, map[string]scenario{
 		"the pointer shows the file, then zeros":     showsTheFile,
 		"an offset can be aligned":                   alignsAnOffset,
 		"growth keeps the pointer":                   followsGrowth,
@@ -193,7 +193,7 @@ func survivesKilledClients(t *testing.T, m *mounttest.Mount, dir string) {
 		_, kill := startHolder(t, path)
 		kills = append(kills, kill)
 	}
-	require.Len(t, statusOf(t, m).Attachments, clients)
+	require.Len(t, m.Status(t).Attachments, clients)
 	m.AwaitUsed(t, 4*mib)
 
 	for _, kill := range kills {
@@ -251,7 +251,7 @@ func explainsRefusals(t *testing.T, m *mounttest.Mount, dir string) {
 }
 
 func TestManagedFilesAttachOnlyAsCopies(t *testing.T) {
-	play(t, []mounttest.Kind{mounttest.HostUM, mounttest.GPUUM}, map[string]scenario{
+	play(t, mounttest.UMKinds, map[string]scenario{
 		"until converted": func(t *testing.T, _ *mounttest.Mount, dir string) {
 			data := noise(3 * mib)
 			path := put(t, dir+"/f", data)

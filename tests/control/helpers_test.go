@@ -2,9 +2,6 @@
 package control_test
 
 import (
-	"bytes"
-	"encoding/json"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,39 +20,37 @@ import (
 
 const mib = 1 << 20
 
+var (
+	list        = mounttest.List
+	requireFile = mounttest.RequireFile
+	eventually  = mounttest.Eventually
+)
+
 // scenario is a test that shares its mount with others, and has a directory of its own there.
 type scenario func(t *testing.T, m *mounttest.Mount, dir string)
 
-var vmmKinds = []mounttest.Kind{mounttest.HostVMM, mounttest.GPUVMM}
-
 // play runs scenarios on one mount of each kind, because a mount on a GPU is slow to start.
 func play(t *testing.T, kinds []mounttest.Kind, scenarios map[string]scenario) {
-	for _, kind := range kinds {
-		t.Run(kind.String(), func(t *testing.T) {
-			m := kind.Mount(t)
-			for name, scenario := range scenarios {
-				t.Run(name, func(t *testing.T) {
-					dir, err := os.MkdirTemp(m.Dir, "")
-					require.NoError(t, err)
-					t.Cleanup(func() {
-						require.NoError(t, os.RemoveAll(dir))
-						m.AwaitUsed(t, 0)
-					})
-					scenario(t, m, dir)
+	mounttest.EachOf(t, kinds, func(t *testing.T, kind mounttest.Kind) {
+		m := kind.Mount(t)
+		for name, scenario := range scenarios {
+			t.Run(name, func(t *testing.T) {
+				dir, err := os.MkdirTemp(m.Dir, "")
+				require.NoError(t, err)
+				t.Cleanup(func() {
+					require.NoError(t, os.RemoveAll(dir))
+					m.AwaitUsed(t, 0)
 				})
-			}
-		})
-	}
+				scenario(t, m, dir)
+			})
+		}
+	})
 }
 
 // withManyThreads has later daemons take the paths that they take on a large machine.
 func withManyThreads(t *testing.T) { t.Setenv("GOMAXPROCS", "8") }
 
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size), byte(size >> 8), byte(size >> 16), byte(size >> 24)}).Read(data)
-	return data
-}
+func noise(size int) []byte { return mounttest.Noise(size, size) }
 
 // put writes a file, and the directories that lead to it.
 func put(t *testing.T, path string, data []byte) string {
@@ -73,34 +68,13 @@ func open(t *testing.T, path string, flags int) *os.File {
 	return file
 }
 
-func requireFile(t *testing.T, path string, want []byte) {
-	t.Helper()
-	got, err := os.ReadFile(path)
-	require.NoError(t, err)
-	requireBytes(t, want, got)
-}
-
 func requireBytes(t *testing.T, want, got []byte) {
 	t.Helper()
-	require.True(t, bytes.Equal(want, got), "want %d bytes, got %d, or different ones", len(want), len(got))
-}
-
-func list(t require.TestingT, dir string) (names []string) {
-	entries, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
+	mounttest.RequireBytes(t, want, got, "the data")
 }
 
 func set(path, attribute, value string) error {
 	return unix.Setxattr(path, "user.gpufs."+attribute, []byte(value), 0)
-}
-
-func eventually(t *testing.T, check func(t *assert.CollectT)) {
-	t.Helper()
-	require.EventuallyWithT(t, check, mounttest.Patience, mounttest.PollInterval)
 }
 
 func attach(t *testing.T, path string, mode client.Mode) *client.Buffer {
@@ -140,17 +114,6 @@ func upload(t *testing.T, dev device.Device, to device.Ptr, data []byte) {
 func peek(t *testing.T, b *client.Buffer) []byte { return download(t, b.Device(), b.Ptr(), b.Size()) }
 
 func poke(t *testing.T, b *client.Buffer, data []byte) { upload(t, b.Device(), b.Ptr(), data) }
-
-func parseStatus(t *testing.T, text string) (status protocol.Status) {
-	t.Helper()
-	require.NoError(t, json.Unmarshal([]byte(text), &status))
-	return status
-}
-
-func statusOf(t *testing.T, m *mounttest.Mount) protocol.Status {
-	t.Helper()
-	return parseStatus(t, mounttest.Output(t, m.Gpufs("status", "--json", m.Dir)))
-}
 
 func socketOf(t *testing.T, m *mounttest.Mount) string {
 	t.Helper()

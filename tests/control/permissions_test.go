@@ -1,6 +1,7 @@
 package control_test
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 
@@ -95,8 +96,10 @@ func TestCommandsAsAnotherUser(t *testing.T) {
 	text := mounttest.Output(t, m.GpufsAs(other, "status", "--json", m.Dir))
 	assert.Contains(t, text, "public")
 	assert.NotContains(t, text, "secret")
-	assert.Len(t, parseStatus(t, text).Attachments, 1)
-	assert.Equal(t, 1, parseStatus(t, text).Unlisted)
+	var status protocol.Status
+	require.NoError(t, json.Unmarshal([]byte(text), &status))
+	assert.Len(t, status.Attachments, 1)
+	assert.Equal(t, 1, status.Unlisted)
 
 	mounttest.Output(t, m.GpufsAs(other, "run", "checksum", public))
 	assert.Contains(t, mounttest.Refusal(t, m.GpufsAs(other, "run", "fill", public, "0")), "permission denied")

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAttachmentsOutliveTheDaemon(t *testing.T) {
-	play(t, vmmKinds, map[string]scenario{
+	play(t, mounttest.VMMKinds, map[string]scenario{
 		"killed": func(t *testing.T, m *mounttest.Mount, dir string) {
 			outlivesTheDaemon(t, m, dir, func() { m.Daemon().End(t, unix.SIGKILL) })
 		},
@@ -31,14 +31,14 @@ func outlivesTheDaemon(t *testing.T, m *mounttest.Mount, dir string, replace fun
 	private := attach(t, dir+"/named", client.Private)
 	_, kill := startHolder(t, put(t, dir+"/held", data))
 	require.NoError(t, os.Remove(dir+"/removed"))
-	before := statusOf(t, m)
+	before := m.Status(t)
 
 	replace()
 	for _, buffer := range []*client.Buffer{named, removed, private} {
 		require.NoError(t, buffer.Refresh())
 		requireBytes(t, data, peek(t, buffer))
 	}
-	after := statusOf(t, m)
+	after := m.Status(t)
 	assert.Equal(t, before.Generation+1, after.Generation)
 	assert.Equal(t, before.Attachments, after.Attachments)
 	m.AwaitUsed(t, 16*mib)
@@ -78,6 +78,6 @@ func TestNoRequestFailsDuringARestart(t *testing.T) {
 	stop()
 	require.NoError(t, clients.Wait())
 	requireFile(t, m.Path("copy"), noise(40*mib))
-	assert.Empty(t, statusOf(t, m).Attachments)
+	assert.Empty(t, m.Status(t).Attachments)
 	m.AwaitUsed(t, 42*mib)
 }

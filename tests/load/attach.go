@@ -48,15 +48,20 @@ func (w *worker) growAttached(name string, f *file) error {
 
 // Expect fails unless the device holds these bytes at a buffer's pointer.
 func Expect(buffer *client.Buffer, want []byte) error {
-	got := make([]byte, buffer.Size())
-	err := transfer(buffer.Device(), got, func(stream device.Stream, pinned []byte) error {
-		defer copy(got, pinned)
-		return errors.Join(stream.Download(pinned, buffer.Ptr()), stream.Sync())
-	})
+	got, err := Download(buffer)
 	if err != nil {
 		return err
 	}
 	return same(want, got)
+}
+
+// Download reads all of a buffer through its pointer.
+func Download(buffer *client.Buffer) ([]byte, error) {
+	data := make([]byte, buffer.Size())
+	return data, transfer(buffer.Device(), data, func(stream device.Stream, pinned []byte) error {
+		defer copy(data, pinned)
+		return errors.Join(stream.Download(pinned, buffer.Ptr()), stream.Sync())
+	})
 }
 
 // Upload writes through a buffer's pointer, and waits for that.

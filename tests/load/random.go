@@ -1,8 +1,9 @@
 package load
 
 import (
-	"math/rand/v2"
 	"sync"
+
+	"gpufs/tests/mounttest"
 )
 
 func pick[T any](w *worker, choices []T) T { return choices[w.random.IntN(len(choices))] }
@@ -16,11 +17,7 @@ func (w *worker) upTo(limit int) int {
 }
 
 // noise is shared, because making fresh bytes would take more time than the mount does.
-var noise = sync.OnceValue(func() []byte {
-	data := make([]byte, 32<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // never fails
-	return data
-})
+var noise = sync.OnceValue(func() []byte { return mounttest.Noise(0, 32<<20) })
 
 func (w *worker) bytes(size int) []byte { return noise()[w.random.IntN(len(noise())-size):][:size] }
 

@@ -1,10 +1,11 @@
 package load
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
+
+	"gpufs/tests/mounttest"
 )
 
 // errWrong is a result that nothing excuses.
@@ -64,15 +65,10 @@ func (r record) check(found record) error {
 }
 
 func same(want, got []byte) error {
-	if bytes.Equal(want, got) {
-		return nil
+	if difference := mounttest.Difference(want, got); difference != "" {
+		return fmt.Errorf("%w: %s", errWrong, difference)
 	}
-	at := 0
-	for at < len(want) && at < len(got) && want[at] == got[at] {
-		at++
-	}
-	return fmt.Errorf("%w: at byte %d of %d is [% x], not [% x] of %d", errWrong,
-		at, len(got), got[at:min(at+16, len(got))], want[at:min(at+16, len(want))], len(want))
+	return nil
 }
 
 // allowTearing takes over the data of each file that was found part of the way from before.

@@ -32,12 +32,17 @@ var (
 	GPUVMM  = Kind{GPU: true}
 	GPUUM   = Kind{GPU: true, Managed: true}
 
-	Kinds = []Kind{HostVMM, HostUM, GPUVMM, GPUUM}
+	Kinds    = []Kind{HostVMM, HostUM, GPUVMM, GPUUM}
+	VMMKinds = []Kind{HostVMM, GPUVMM}
+	UMKinds  = []Kind{HostUM, GPUUM}
 )
 
 // Each runs a subtest for each kind of mount.
-func Each(t *testing.T, test func(t *testing.T, kind Kind)) {
-	for _, kind := range Kinds {
+func Each(t *testing.T, test func(t *testing.T, kind Kind)) { EachOf(t, Kinds, test) }
+
+// EachOf runs a subtest for each of some kinds.
+func EachOf(t *testing.T, kinds []Kind, test func(t *testing.T, kind Kind)) {
+	for _, kind := range kinds {
 		t.Run(kind.String(), func(t *testing.T) { test(t, kind) })
 	}
 }

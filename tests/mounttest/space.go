@@ -1,11 +1,14 @@
 package mounttest
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"gpufs/internal/protocol"
 )
 
 // Space is what df shows.
@@ -30,7 +33,12 @@ func (m *Mount) Space() Space {
 // kernel has released a file.
 func (m *Mount) AwaitUsed(t testing.TB, bytes int64) {
 	t.Helper()
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.Equal(t, bytes, m.Space().Used, "bytes in use")
-	}, Patience, PollInterval)
+	Eventually(t, func(t *assert.CollectT) { assert.Equal(t, bytes, m.Space().Used, "bytes in use") })
+}
+
+// Status returns what gpufs status shows now.
+func (m *Mount) Status(t testing.TB) (status protocol.Status) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(Output(t, m.Gpufs("status", "--json", m.Dir))), &status))
+	return status
 }

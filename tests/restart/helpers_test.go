@@ -2,38 +2,27 @@
 package restart
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"gpufs/internal/protocol"
 	"gpufs/tests/mounttest"
 )
 
 const MiB = 1 << 20
 
+var (
+	noise       = mounttest.Noise
+	requireFile = mounttest.RequireFile
+	eventually  = mounttest.Eventually
+)
+
 // Contents for a packed file, and for one with chunks of its own.
 var small, large = noise(1, 1000), noise(2, 3*MiB+5)
-
-func noise(seed byte, size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // never fails
-	return data
-}
-
-func onEachDevice(t *testing.T, test func(*testing.T, mounttest.Kind)) {
-	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.GPUVMM} {
-		t.Run(kind.String(), func(t *testing.T) { test(t, kind) })
-	}
-}
 
 // crash and restart return once a new daemon serves.
 func crash(t *testing.T, m *mounttest.Mount) {
@@ -52,7 +41,7 @@ func restart(t *testing.T, m *mounttest.Mount) {
 
 // eitherWay runs a test of something that a crash and a restart both preserve.
 func eitherWay(t *testing.T, test func(t *testing.T, m *mounttest.Mount, replaceDaemon func())) {
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		for name, replace := range map[string]func(*testing.T, *mounttest.Mount){"crash": crash, "restart": restart} {
 			t.Run(name, func(t *testing.T) {
 				m := kind.Mount(t)
@@ -74,12 +63,6 @@ func privateInstall(t *testing.T) (path string) {
 	install(t, mounttest.Binary(t), path)
 	t.Setenv("GPUFS_BIN", path)
 	return path
-}
-
-func status(t *testing.T, m *mounttest.Mount) (status protocol.Status) {
-	t.Helper()
-	require.NoError(t, json.Unmarshal([]byte(mounttest.Output(t, m.Gpufs("status", "--json", m.Dir))), &status))
-	return status
 }
 
 // memfds returns paths to the memfds of one name that a process holds.
@@ -121,13 +104,6 @@ func overwrite(t *testing.T, path string, data []byte) {
 	require.NoError(t, file.Close())
 }
 
-func assertFile(t *testing.T, path string, want []byte) {
-	t.Helper()
-	got, err := os.ReadFile(path)
-	assert.NoError(t, err)
-	assert.True(t, bytes.Equal(want, got), "%s has other contents", path)
-}
-
 func set(t *testing.T, path, attribute, value string) {
 	t.Helper()
 	require.NoError(t, unix.Setxattr(path, "user."+attribute, []byte(value), 0))
@@ -139,11 +115,6 @@ func get(t *testing.T, path, attribute string) string {
 	size, err := unix.Getxattr(path, "user."+attribute, value)
 	require.NoError(t, err)
 	return string(value[:size])
-}
-
-func eventually(t *testing.T, check func(t *assert.CollectT)) {
-	t.Helper()
-	require.EventuallyWithT(t, check, mounttest.Patience, mounttest.PollInterval)
 }
 
 func errorOf[T any](_ T, err error) error { return err }

@@ -20,7 +20,7 @@ import (
 func TestCrashesUnderLoad(t *testing.T) {
 	kills, err := strconv.Atoi(cmp.Or(os.Getenv("GPUFS_CRASHES"), "15"))
 	require.NoError(t, err)
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		m := kind.Mount(t, "--size", "48M", "--spill")
 		m.ExtendDeadline(time.Duration(kills) * 3 * time.Second)
 		m.ExpectError("keeps failing") // if three in a row die before they are ready
@@ -46,7 +46,7 @@ func TestCrashesUnderLoad(t *testing.T) {
 			assertNoLeak(t, "daemon", daemonBefore, daemon.Footprint(t))
 			assertNoLeak(t, "supervisor", supervisorBefore, k.supervisor.Footprint(t))
 		})
-		after := status(t, m)
+		after := m.Status(t)
 		assert.Zero(t, after.Host.Parked)
 		assert.Empty(t, after.Attachments)
 		assert.Len(t, m.Processes(), 2)
@@ -104,7 +104,7 @@ func (k *killer) heir() (heir mounttest.Process) {
 }
 
 func TestRestartsUnderLoadFailNoCall(t *testing.T) {
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		if kind.GPU {
 			mounttest.OwnGPU(t) // some files become um
 		}

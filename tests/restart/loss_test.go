@@ -24,7 +24,7 @@ func writtenTo(t *testing.T, path string) *os.File {
 }
 
 func TestACrashFailsOnlyHandlesWithUnsyncedWrites(t *testing.T) {
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		m := kind.Mount(t)
 		synced, unsynced := writtenTo(t, m.Path("synced")), writtenTo(t, m.Path("unsynced"))
 		reader := open(t, m.Path("unsynced"), os.O_RDONLY)
@@ -40,7 +40,7 @@ func TestACrashFailsOnlyHandlesWithUnsyncedWrites(t *testing.T) {
 		assert.ErrorIs(t, unsynced.Close(), unix.EIO)
 		for _, clean := range []*os.File{synced, later} {
 			assert.NoError(t, errors.Join(errorOf(clean.WriteAt(small, 0)), clean.Sync(), clean.Close()))
-			assertFile(t, clean.Name(), slices.Concat(small, large[len(small):]))
+			requireFile(t, clean.Name(), slices.Concat(small, large[len(small):]))
 		}
 	})
 }
@@ -57,10 +57,10 @@ func TestARestartKeepsUnsyncedWritesAndManagedFiles(t *testing.T) {
 		}
 		eventually(t, func(t *assert.CollectT) { assert.Greater(t, m.Space().Used, 2*int64(len(large)), "room is not held") })
 		assert.NoError(t, growing.Close())
-		assertFile(t, m.Path("growing"), slices.Concat(large, large))
-		assertFile(t, m.Path("small"), small)
+		requireFile(t, m.Path("growing"), slices.Concat(large, large))
+		requireFile(t, m.Path("small"), small)
 		assert.Equal(t, backend, get(t, m.Path("small"), "gpufs.backend"))
-		assert.Zero(t, status(t, m).Host.Parked)
+		assert.Zero(t, m.Status(t).Host.Parked)
 	})
 }
 
@@ -74,7 +74,7 @@ func assertLost(t *testing.T, m *mounttest.Mount, name string, size int, why str
 	assert.ErrorIs(t, os.Truncate(m.Path(name), 1), unix.EIO)
 	assert.Contains(t, get(t, m.Path(name), "gpufs.error"), why)
 
-	lost := status(t, m).Lost
+	lost := m.Status(t).Lost
 	listed := slices.IndexFunc(lost, func(f protocol.File) bool { return f.Path == name })
 	require.NotEqual(t, -1, listed, "%v", lost)
 	assert.Contains(t, lost[listed].Error, why)
@@ -84,30 +84,28 @@ func assertLost(t *testing.T, m *mounttest.Mount, name string, size int, why str
 func assertCurable(t *testing.T, m *mounttest.Mount, truncated, removed string) {
 	t.Helper()
 	put(t, m.Path(truncated), small)
-	assertFile(t, m.Path(truncated), small)
+	requireFile(t, m.Path(truncated), small)
 	assert.Empty(t, get(t, m.Path(truncated), "gpufs.error"))
 	assert.NoError(t, os.Remove(m.Path(removed)))
-	assert.Empty(t, status(t, m).Lost)
+	assert.Empty(t, m.Status(t).Lost)
 }
 
 func TestACrashLosesManagedFilesAndSaysSo(t *testing.T) {
-	for _, kind := range []mounttest.Kind{mounttest.HostUM, mounttest.GPUUM} {
-		t.Run(kind.String(), func(t *testing.T) {
-			m := kind.Mount(t)
-			for name, data := range map[string][]byte{"small": small, "large": large, "converted": large, "empty": nil} {
-				put(t, m.Path(name), data)
-			}
-			set(t, m.Path("converted"), "gpufs.backend", "vmm")
+	mounttest.EachOf(t, mounttest.UMKinds, func(t *testing.T, kind mounttest.Kind) {
+		m := kind.Mount(t)
+		for name, data := range map[string][]byte{"small": small, "large": large, "converted": large, "empty": nil} {
+			put(t, m.Path(name), data)
+		}
+		set(t, m.Path("converted"), "gpufs.backend", "vmm")
 
-			crash(t, m)
-			assertLost(t, m, "small", len(small), "ends with the daemon")
-			restart(t, m) // which must not make it look whole again
-			assertLost(t, m, "large", len(large), "ends with the daemon")
-			assertFile(t, m.Path("converted"), large)
-			assertFile(t, m.Path("empty"), nil)
-			assertCurable(t, m, "small", "large")
-		})
-	}
+		crash(t, m)
+		assertLost(t, m, "small", len(small), "ends with the daemon")
+		restart(t, m) // which must not make it look whole again
+		assertLost(t, m, "large", len(large), "ends with the daemon")
+		requireFile(t, m.Path("converted"), large)
+		requireFile(t, m.Path("empty"), nil)
+		assertCurable(t, m, "small", "large")
+	})
 }
 
 // wiper returns a function that zeroes the memory which the host device has now, as a suspend may do
@@ -150,7 +148,7 @@ func TestWipedMemoryIsNeverServed(t *testing.T) {
 			assertLost(t, m, "small", len(small), "wiped")
 			crash(t, m) // by now the canary is whole again
 			assertLost(t, m, "large", len(large), "wiped")
-			assertFile(t, m.Path("parked"), large)
+			requireFile(t, m.Path("parked"), large)
 			assertCurable(t, m, "small", "large")
 		})
 	}

@@ -52,7 +52,7 @@ func TestFailingDaemonsBackOffAndKeepTheFiles(t *testing.T) {
 			assert.ErrorIs(t, os.Mkdir(m.Path("dir"), 0o755), unix.EIO)
 			repair()
 			m.Daemon()
-			assertFile(t, m.Path("file"), large)
+			requireFile(t, m.Path("file"), large)
 		})
 	}
 }
@@ -64,7 +64,7 @@ func TestCommandsWorkWhileDaemonsFail(t *testing.T) {
 		assert.Contains(t, mounttest.Refusal(t, m.Gpufs("restart", m.Dir)), reason)
 		repair()
 		mounttest.Output(t, m.Gpufs("restart", m.Dir))
-		assertFile(t, m.Path("file"), large)
+		requireFile(t, m.Path("file"), large)
 	})
 	t.Run("unmount", func(t *testing.T) {
 		m, _ := failingMount(t, reason)
@@ -86,7 +86,7 @@ func TestAStuckDaemonDoesNotKeepTheSupervisor(t *testing.T) {
 }
 
 func TestTheSupervisorsDeathLosesNothing(t *testing.T) {
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		m := kind.Mount(t)
 		put(t, m.Path("old"), large)
 		m.Supervisor().End(t, unix.SIGKILL)
@@ -94,8 +94,8 @@ func TestTheSupervisorsDeathLosesNothing(t *testing.T) {
 		put(t, m.Path("new"), large)
 		set(t, m.Path("old"), "gpufs.prefetch", "cpu")
 		assert.Contains(t, mounttest.Refusal(t, m.Gpufs("restart", m.Dir)), "no supervisor")
-		assertFile(t, m.Path("old"), large)
-		assertFile(t, m.Path("new"), large)
+		requireFile(t, m.Path("old"), large)
+		requireFile(t, m.Path("new"), large)
 		assert.Contains(t, m.Log(), "the supervisor is gone")
 		m.Unmount()
 	})
@@ -127,7 +127,7 @@ func exhaustDescriptors(t *testing.T, m *mounttest.Mount) (made []string) {
 		put(t, path, small)
 		if err := os.Truncate(path, 2*MiB); err != nil {
 			require.ErrorIs(t, err, unix.ENFILE)
-			assertFile(t, path, small)
+			requireFile(t, path, small)
 			assert.Contains(t, m.Log(), "ulimit -n")
 			return made
 		}
@@ -144,12 +144,12 @@ func assertAllSurvive(t *testing.T, m *mounttest.Mount, paths []string) {
 	want := make([]byte, 2*MiB)
 	copy(want, small)
 	for _, path := range paths {
-		assertFile(t, path, want)
+		requireFile(t, path, want)
 	}
 }
 
 func TestALowDescriptorLimitLosesNothing(t *testing.T) {
-	onEachDevice(t, func(t *testing.T, kind mounttest.Kind) {
+	mounttest.EachOf(t, mounttest.VMMKinds, func(t *testing.T, kind mounttest.Kind) {
 		wrapper := filepath.Join(mounttest.TempDir(t), "gpufs")
 		script := fmt.Sprintf("#!/bin/sh\nulimit -n 400 && exec '%s' \"$@\"\n", mounttest.Binary(t))
 		require.NoError(t, os.WriteFile(wrapper, []byte(script), 0o755))

@@ -62,9 +62,9 @@ func TestTheTreeComesBack(t *testing.T) {
 		assert.Equal(t, "kept\x00whole", get(t, m.Path("a"), "note"))
 		assert.Equal(t, "read-mostly", get(t, m.Path("parked"), "gpufs.advise"))
 		assert.Equal(t, "cpu", get(t, m.Path("parked"), "gpufs.location"))
-		assertFile(t, m.Path("symlink"), small)
+		requireFile(t, m.Path("symlink"), small)
 		for name, data := range contents {
-			assertFile(t, m.Path(name), data)
+			requireFile(t, m.Path(name), data)
 		}
 	})
 }
@@ -89,7 +89,7 @@ func TestOpenFilesCarryOn(t *testing.T) {
 			assert.True(t, bytes.Equal(slices.Concat(large, small), got), file.Name())
 		}
 		assert.NoError(t, errors.Join(unix.Msync(memory, unix.MS_SYNC), unix.Munmap(memory)))
-		assertFile(t, m.Path("mapped"), slices.Concat(small, large[len(small):]))
+		requireFile(t, m.Path("mapped"), slices.Concat(small, large[len(small):]))
 		names, err := dir.Readdirnames(0)
 		assert.NoError(t, err)
 		assert.ElementsMatch(t, []string{"named", "mapped"}, names)
@@ -112,10 +112,10 @@ func TestWorkingDirectoriesAndBindMountsCarryOn(t *testing.T) {
 		t.Chdir(inside)
 
 		replaceDaemon()
-		assertFile(t, "old", small)
+		requireFile(t, "old", small)
 		put(t, "new", large)
-		assertFile(t, filepath.Join(inside, "new"), large)
-		assertFile(t, m.Path("dir/new"), large)
+		requireFile(t, filepath.Join(inside, "new"), large)
+		requireFile(t, m.Path("dir/new"), large)
 	})
 }
 
@@ -133,11 +133,11 @@ func TestAttachmentsCarryOn(t *testing.T) {
 
 		replaceDaemon()
 		assert.ErrorIs(t, os.Truncate(m.Path("named"), 1), unix.EBUSY)
-		assert.Len(t, status(t, m).Attachments, 3)
+		assert.Len(t, m.Status(t).Attachments, 3)
 		want := slices.Concat(small, large[len(small):], make([]byte, 4*MiB))
 		require.NoError(t, os.Truncate(m.Path("named"), int64(len(want))))
 		require.NoError(t, errors.Join(named.Refresh(), load.Upload(named, 0, small), named.Sync()))
-		assertFile(t, m.Path("named"), want)
+		requireFile(t, m.Path("named"), want)
 		assert.NoError(t, errors.Join(load.Expect(named, want), load.Expect(unlinked, large), load.Expect(private, large)))
 
 		require.NoError(t, errors.Join(named.Close(), unlinked.Close(), private.Close()))

@@ -34,7 +34,7 @@ func TestOnlyARestartRunsTheNewProgram(t *testing.T) {
 	assertRuns(t, m.Daemon(), installed)
 	crash(t, m)
 	assertRuns(t, m.Daemon(), installed)
-	assertFile(t, m.Path("file"), large)
+	requireFile(t, m.Path("file"), large)
 }
 
 // buildForOtherState builds a gpufs whose saved state has another version.
@@ -74,7 +74,7 @@ func TestTheOldDaemonStaysIfTheNewProgramRefuses(t *testing.T) {
 			assert.Contains(t, refusal, complaint)
 			assert.Equal(t, daemon, m.Daemon())
 			assert.Len(t, m.Processes(), 2)
-			assertFile(t, m.Path("file"), large)
+			requireFile(t, m.Path("file"), large)
 		})
 	}
 }

@@ -32,7 +32,7 @@ func TestSoak(t *testing.T) {
 	}
 	duration, err := time.ParseDuration(os.Getenv("GPUFS_SOAK"))
 	require.NoError(t, err)
-	for _, kind := range []mounttest.Kind{mounttest.HostVMM, mounttest.GPUVMM} {
+	for _, kind := range mounttest.VMMKinds {
 		for name, flags := range variants {
 			t.Run(kind.String()+"-"+name, func(t *testing.T) {
 				if kind.GPU {

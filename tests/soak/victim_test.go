@@ -75,11 +75,9 @@ func killAttachedClient(t *testing.T, path string) {
 	assert.Empty(t, said)
 	_ = victim.Wait() // it was killed
 
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.True(t, bytes.Equal(victimData, data), "a killed client's file is damaged")
-	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		assert.NoError(t, os.Truncate(path, int64(len(data)-1)), "the attachment outlives its client")
-	}, mounttest.Patience, mounttest.PollInterval)
-	require.NoError(t, os.Truncate(path, int64(len(data))))
+	mounttest.RequireFile(t, path, victimData)
+	mounttest.Eventually(t, func(t *assert.CollectT) {
+		assert.NoError(t, os.Truncate(path, int64(len(victimData)-1)), "the attachment outlives its client")
+	})
+	require.NoError(t, os.Truncate(path, int64(len(victimData))))
 }

@@ -44,7 +44,6 @@ type Mount struct {
 
 	t    testing.TB
 	kept map[string]*os.File // for the next daemon
-
 }
 
 // New starts a mount with an empty root.
