@@ -57,6 +57,11 @@ func (m *mountFlags) check() (err error) {
 	if _, err := volume.ParseBackend(m.Backend); err != nil {
 		return usagef("--backend: %w", err)
 	}
+	for name, amount := range map[string]server.Amount{"size": m.Size, "keep-free": m.KeepFree, "reserve": m.Reserve, "host-size": m.HostSize} {
+		if err := amount.CheckUnit(); err != nil {
+			return usagef("--%s: %w", name, err)
+		}
+	}
 	switch {
 	case m.set.Changed("max-files") && m.MaxFiles < 1:
 		return usagef("--max-files %d leaves no room for a file", m.MaxFiles)

@@ -47,6 +47,8 @@ func TestFstabEntries(t *testing.T) {
 		{source: "gpufs", options: "ro", refusal: `no option "ro"`},
 		{source: "gpufs", options: "colour=red,spill", sloppy: true, want: []string{"--spill=true"}},
 		{source: "gpufs", options: "size=much", sloppy: true, refusal: "not a size"},
+		{source: "gpufs", options: "size=1Gi", want: []string{"--size=1Gi"}},
+		{source: "gpufs", options: "keep-free=0.5", refusal: `--keep-free: "0.5" has a decimal point and no unit`},
 		{source: "gpufs", options: "backend=disk", refusal: "--backend"},
 	} {
 		t.Run(test.source+" "+test.options, func(t *testing.T) {

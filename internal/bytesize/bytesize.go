@@ -1,4 +1,4 @@
-// Package bytesize reads and writes sizes such as 64M, 1.5g and 2GiB, always in powers of 1024.
+// Package bytesize reads and writes sizes such as 64M, 1.5g, 512Mi and 2GiB, always in powers of 1024.
 package bytesize
 
 import (
@@ -21,17 +21,37 @@ const (
 // Largest bounds what Parse accepts, leaving room to add and round sizes without overflow.
 const Largest = 1 << 60
 
-// plain keeps out the signs, exponents, NaN and Inf that the library would take for a number.
-var plain = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+) ?[A-Za-z]*$`)
+var (
+	// spelling picks out the number and the unit's first letter. The library alone would refuse Mi, and
+	// take signs, exponents, NaN and Inf.
+	spelling = regexp.MustCompile(`^([0-9]+\.?[0-9]*|\.[0-9]+)[\s\pZ]*(?:([kmgtp])i?)?b?$`)
+	// unitless is a number such as 0.5 or 1.000, by which nobody means so few bytes. A longer one may
+	// come from a script's arithmetic.
+	unitless = regexp.MustCompile(`^(?:[0-9]{0,3}\.[0-9]*[1-9][0-9]*|[1-9][0-9]{0,2}\.000)$`)
+)
 
 // Parse reads a size.
 func Parse(text string) (int64, error) {
-	trimmed := strings.TrimSpace(text)
-	size, err := units.RAMInBytes(trimmed)
-	if err != nil || !plain.MatchString(trimmed) || size < 0 || size > Largest {
-		return 0, fmt.Errorf("%q is not a size such as 4096, 64M or 1.5G", text)
+	if err := checkUnit(text); err != nil {
+		return 0, err
 	}
-	return size, nil
+	return parse(text)
+}
+
+func parse(text string) (int64, error) {
+	if parts := spelling.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text))); parts != nil {
+		if size, err := units.RAMInBytes(parts[1] + parts[2]); err == nil && size >= 0 && size <= Largest {
+			return size, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a size such as 4096, 64M or 1.5G", text)
+}
+
+func checkUnit(text string) error {
+	if unitless.MatchString(strings.TrimSpace(text)) {
+		return fmt.Errorf("%q has a decimal point and no unit: write it as 4096, 64M or 1.5G", text)
+	}
+	return nil
 }
 
 // Format writes a size for people, to four digits.
@@ -73,7 +93,7 @@ func (a Amount) Or(fallback Amount) Amount {
 func (a *Amount) Set(text string) error {
 	number, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
 	if !isPercent {
-		size, err := Parse(text)
+		size, err := parse(text)
 		if err == nil {
 			*a = Amount{text: text, bytes: size}
 		}
@@ -86,6 +106,10 @@ func (a *Amount) Set(text string) error {
 	*a = Percent(percent)
 	return nil
 }
+
+// CheckUnit refuses a size that has lost its unit, such as 0.5. Set does not, because an upgraded daemon
+// must take whatever flags its mount was made with.
+func (a Amount) CheckUnit() error { return checkUnit(a.text) }
 
 // String implements pflag.Value.
 func (a Amount) String() string { return a.text }

@@ -10,11 +10,14 @@ import (
 var sizes = map[string]int64{
 	"0": 0, "4096": 4096, "7b": 7, "1k": KiB, ".5K": 512, "64M": 64 * MiB, "64MB": 64 * MiB,
 	"1.5g": 3 * GiB / 2, "2GiB": 2 * GiB, "2 GiB": 2 * GiB, "1T": TiB, "1024P": Largest,
+	"512Mi": 512 * MiB, "1Gi": GiB, "1.5gi": 3 * GiB / 2, "2 Ki": 2 * KiB, "2  G": 2 * GiB, "2\u00a0GiB": 2 * GiB,
+	"0.0": 0, "512.0": 512, "751619276.8": 751619276,
 }
 
 var notSizes = []string{
-	"", "M", "-1", "-0", "+1", "1X", "1Mi", "1,5G", "1.2.3", "50%", "0x1p4", "1e3",
+	"", "M", "-1", "-0", "+1", "1X", "1i", "1iB", "1Mii", "1 0M", "1,5G", "1.2.3", "50%", "0x1p4", "1e3",
 	"NaN", "NaN K", "Inf", "inf b", "1025P", "9223372036854775808", "99999999999999999999P",
+	"0.5", ".9", "1.5", "1.000", "65.536", "1.000.000",
 }
 
 func TestParse(t *testing.T) {
@@ -49,6 +52,15 @@ func TestBadTextLeavesAnAmountAlone(t *testing.T) {
 		amount := Bytes(MiB)
 		require.ErrorContains(t, amount.Set(text), strconv.Quote(text))
 		require.Equal(t, Bytes(MiB), amount)
+	}
+}
+
+func TestAnAmountWithoutItsUnitCanStillBeSet(t *testing.T) {
+	var amount Amount
+	require.NoError(t, amount.Set("0.5"))
+	require.ErrorContains(t, amount.CheckUnit(), "no unit")
+	for _, good := range []Amount{{}, Bytes(1536), Percent(0.5)} {
+		require.NoError(t, good.CheckUnit())
 	}
 }
 

@@ -40,6 +40,8 @@ func TestParsePrefetch(t *testing.T) {
 		{"cudaCpuDeviceId", device.CPU, All},
 		{"CU_MEM_LOCATION_TYPE_DEVICE", self, All},
 		{"gpu62 offset=1", 62, Range{1, ToEnd}},
+		{"offset=1 MiB length = 2 Ki gpu", self, Range{1 << 20, 1<<20 + 2048}},
+		{"offset=1 gpu", self, Range{1, ToEnd}},
 		{"Length = 1k,cpu, OFFSET= 1.5K", device.CPU, Range{1536, 2560}},
 	} {
 		place, r, err := ParsePrefetch(test.text, self)
@@ -63,6 +65,7 @@ func TestParseDiscard(t *testing.T) {
 	}
 	requireRefusals(t, func(text string) error { _, err := ParseDiscard(text); return err }, []refusal{
 		{"", ""}, {",", ","}, {"some", "some"}, {"all=1", "all=1"}, {"all offset=1", "all"}, {"length=0", "length=0"},
+		{"offset=1.5", "1.5"}, {"length=1 M M", "M"},
 		{"length=1 ofset=1", "ofset=1"}, {"offset=1 offset=2", "offset=2"}, {"offset=1024P length=1", "length=1"},
 	})
 }

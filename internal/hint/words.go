@@ -1,7 +1,8 @@
 // Package hint parses and formats the values of the user.gpufs.* attributes.
 //
-// Letter case, _ for -, commas or spaces between words, spaces round =, a trailing newline or NUL,
-// and CUDA's own names all mean the same. An error quotes the bad word and says what is accepted.
+// Letter case, _ for -, commas or spaces between words, spaces round = or before a size's unit, a trailing
+// newline or NUL, and CUDA's own names all mean the same. An error quotes the bad word and says what is
+// accepted.
 package hint
 
 import (
@@ -32,12 +33,16 @@ type word struct {
 
 func (w word) is(key string) bool { return w.key == key && !w.hasValue }
 
-var spacedEquals = regexp.MustCompile(`\s*=\s*`)
+var (
+	spacedEquals = regexp.MustCompile(`\s*=\s*`)
+	spacedUnit   = regexp.MustCompile(`(?i)(=[0-9.]+)[\s\pZ]+((?:[kmgtp]i?b?|b)\b)`)
+)
 
 func split(text string) []word {
 	var words []word
 	isSeparator := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-	for field := range strings.FieldsFuncSeq(spacedEquals.ReplaceAllString(trim(text), "="), isSeparator) {
+	text = spacedUnit.ReplaceAllString(spacedEquals.ReplaceAllString(trim(text), "="), "$1$2")
+	for field := range strings.FieldsFuncSeq(text, isSeparator) {
 		name, value, hasValue := strings.Cut(field, "=")
 		words = append(words, word{field, keyOf(name), value, hasValue})
 	}
