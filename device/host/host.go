@@ -15,8 +15,12 @@ import (
 	"gpufs/device"
 )
 
-// errInvalid stands for the driver's CUDA_ERROR_INVALID_VALUE.
-var errInvalid = errors.New("invalid argument to the host device")
+var (
+	// errInvalid stands for the driver's CUDA_ERROR_INVALID_VALUE.
+	errInvalid = errors.New("invalid argument to the host device")
+	// errNoSuchPlace is shown to a user whose hint names another GPU.
+	errNoSuchPlace = errors.New("a mount of --device host has only the places cpu and gpu")
+)
 
 // Device implements device.Device. It counts as GPU 0.
 type Device struct {
@@ -59,7 +63,7 @@ func (d *Device) Info() device.Info {
 // Free implements device.Device.
 func (d *Device) Free(place device.Place) (int64, error) {
 	if place != 0 {
-		return 0, errInvalid
+		return 0, errNoSuchPlace
 	}
 	d.mu.RLock()
 	defer d.mu.RUnlock()

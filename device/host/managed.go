@@ -59,7 +59,7 @@ func (d *Device) withPages(at device.Ptr, size int64, use func([]page)) error {
 
 func (d *Device) record(at device.Ptr, size int64, places device.Places, change func(*page)) error {
 	if places&^known != 0 {
-		return errInvalid
+		return errNoSuchPlace
 	}
 	return d.withPages(at, size, func(pages []page) {
 		for i := range pages {
