@@ -4,6 +4,7 @@ package tree
 
 import (
 	"iter"
+	"math"
 	"path"
 	"sync"
 	"time"
@@ -284,7 +285,8 @@ func xattrBytes(xattrs []Xattr) (total int64) {
 }
 
 func (t *Tree) afford(bytes int64) error {
-	if bytes > 0 && t.spent+bytes > max(t.maxFiles*bytesPerFile, leastBudget) {
+	budget := max(min(t.maxFiles, math.MaxInt64/bytesPerFile)*bytesPerFile, leastBudget)
+	if bytes > 0 && t.spent+bytes > budget {
 		return errBudgetSpent
 	}
 	return nil

@@ -138,6 +138,10 @@ func TestAttributesAndLinksShareABudget(t *testing.T) {
 	apply(t, tree, Remove{Parent: Root, Name: fmt.Sprint(last - 2)}, Forget{Inode: last}, xattr)
 }
 
+func TestTheLargestLimitOnFilesLeavesALargeBudget(t *testing.T) {
+	apply(t, rooted(t, math.MaxInt64), Create{Parent: Root, Name: "a", Mode: linkMode, Data: strings.Repeat("t", 2*leastBudget)})
+}
+
 func TestSetIDRules(t *testing.T) {
 	const setID = unix.S_ISUID | unix.S_ISGID
 	tree := rooted(t, 100)
