@@ -14,7 +14,6 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
 	"gpufs/internal/mounts"
 	"gpufs/internal/supervisor"
@@ -102,8 +101,13 @@ func stopSignals() <-chan os.Signal {
 	return stop
 }
 
-// mounted is what a supervisor in the background writes to its standard output, a pipe, instead of an error.
-const mounted = "mounted"
+const (
+	// reportFD is a pipe from a supervisor in the background. Standard output will not do, since
+	// --log-file /dev/stdout would hold it open.
+	reportFD = 3
+	// mounted is what the supervisor writes there instead of an error.
+	mounted = "mounted"
+)
 
 // mountInBackground starts the supervisor, and returns what that reports.
 func mountInBackground(program string, args []string, log *logrus.Logger) error {
@@ -111,13 +115,16 @@ func mountInBackground(program string, args []string, log *logrus.Logger) error 
 	child.Env = append(os.Environ(), backgroundVariable+"=1")
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if log.Out != os.Stderr && log.Out != io.Discard {
-		child.Stderr = log.Out // a panic goes to the log file
+		// A panic goes to the log file, and /dev/stdout and /dev/stderr keep their meaning.
+		child.Stdout, child.Stderr = log.Out, log.Out
 	}
-	pipe, err := child.StdoutPipe()
-	if err == nil {
-		err = child.Start()
-	}
+	pipe, theirs, err := os.Pipe()
 	if err != nil {
+		return err
+	}
+	defer pipe.Close()
+	child.ExtraFiles = []*os.File{theirs}
+	if err := errors.Join(child.Start(), theirs.Close()); err != nil {
 		return err
 	}
 	switch report, _ := io.ReadAll(pipe); string(report) {
@@ -132,11 +139,12 @@ func mountInBackground(program string, args []string, log *logrus.Logger) error 
 }
 
 // report tells the gpufs mount that is waiting, if there is one, and returns whether there was.
+// It may be called only once.
 func report(text string) bool {
 	if os.Getenv(backgroundVariable) == "" {
 		return false
 	}
-	_, err := os.Stdout.WriteString(text)
-	// The descriptor stays taken, so that no file gets its number.
-	return errors.Join(err, unix.Dup3(syscall.Stdin, syscall.Stdout, 0)) == nil
+	pipe := os.NewFile(reportFD, "report")
+	_, err := pipe.WriteString(text)
+	return errors.Join(err, pipe.Close()) == nil
 }

@@ -49,7 +49,8 @@ func (s *supervisor) spawn(program *os.File) (*child, error) {
 	defer theirs.Close()
 	command := exec.Command(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), program.Fd()))
 	command.Args = append([]string{"gpufs"}, s.DaemonArgs...)
-	command.Dir, command.Stderr, command.ExtraFiles = "/", os.Stderr, []*os.File{theirs}
+	command.Dir, command.ExtraFiles = "/", []*os.File{theirs}
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr // the log may be either
 	// A terminal's Ctrl-C reaches the supervisor alone, which passes it on.
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if s.version != 0 {
