@@ -82,6 +82,9 @@ func (b Backend) extend(current, next layout.Layout, want layout.Want) (layout.L
 		added = append(added, len(next.Extents))
 		next.Extents = append(next.Extents, layout.Extent{Offset: next.Capacity(), Size: size})
 	}
+	if want.Deferred {
+		return next, nil
+	}
 	return b.supply(current, next, added, want, false)
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"gpufs/device"
 	"gpufs/internal/layout"
+	"gpufs/internal/memory"
 	"gpufs/internal/refusal"
 	"gpufs/internal/staging"
 )
@@ -83,17 +84,31 @@ func (f *File) copyFrom(source *File, skew int64, pinned bool) error {
 		if err := source.failure(); err != nil {
 			return err
 		}
-		size := source.layout.Size
-		want := f.want(size)
-		if size > 0 {
-			want.Capacity, want.Pinned = size+skew, pinned
-		}
-		return f.relayout(edit{modified: true, source: &source.layout}, func(current layout.Layout) (layout.Layout, error) {
-			next, err := f.backend().Plan(layout.Layout{Kind: current.Kind, Size: size}, want)
-			for i := range next.Extents {
-				next.Extents[i].Offset -= skew
-			}
-			return next, err
-		})
+		return f.become(source.layout, skew, pinned)
 	})
+}
+
+// become gives the file new memory, with the bytes of another layout. Claiming a chunk takes about as
+// long as copying it, so the two overlap.
+func (f *File) become(source layout.Layout, skew int64, pinned bool) error {
+	f.relayouts.Store(true) // already, because the plan may claim
+	defer f.relayouts.Store(false)
+	want := f.want(source.Size)
+	if source.Size > 0 {
+		want.Capacity, want.Pinned = source.Size+skew, pinned
+	}
+	// A copy that may not fit claims all or nothing, so that it never holds in vain what others need.
+	available, _ := f.store.ledger.Available() // nothing, if the driver will not say
+	want.Deferred = want.Capacity <= available
+	next, err := f.backend().Plan(layout.Layout{Kind: f.layout.Kind, Size: source.Size}, want)
+	if err != nil {
+		return err
+	}
+	for i := range next.Extents {
+		next.Extents[i].Offset -= skew
+	}
+	planned := func(layout.Layout) (layout.Layout, error) { return next, nil }
+	deferred := next.Select(func(e layout.Extent) bool { return e.Device == nil })
+	batches := f.supplied(next, deferred, min(next.Allocated()/8, 2*memory.MaxChunk), want)
+	return f.relayout(edit{modified: true, source: &source}, append([]step{planned}, batches...)...)
 }

@@ -149,6 +149,18 @@ func TestFailingEachDeviceCallLeavesFilesWhole(t *testing.T) {
 		}
 		failEachCall(t, options{Limits: limits{Size: 2 * mib}, Spill: true}, crowded, (*model).wake)
 	})
+	t.Run("copy in batches", func(t *testing.T) {
+		t.Parallel()
+		var source *model
+		withSource := func(w *world) *model {
+			source = w.filled(layout.UM, 6*mib)
+			return w.filled(layout.VMM, 8*mib)
+		}
+		// A reserve is held in chunks of many sizes, so that a small file is made of several.
+		failEachCall(t, options{Limits: limits{Reserve: 32 * mib}}, withSource, func(m *model) error {
+			return ifDone(m.copyFrom(source), func() { assert.Contains(t, m.get("chunks"), " ") })
+		})
+	})
 }
 
 func TestALostWriteFailsEverythingUntilTheFileIsEmptied(t *testing.T) {

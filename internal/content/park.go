@@ -64,19 +64,7 @@ func (f *File) wake(indexes []int) error {
 	if err := s.MakeRoom(sum(f.layout.Sizes(indexes))); err != nil {
 		return err
 	}
-
-	var steps []step
-	for rest := indexes; len(rest) > 0; {
-		count := 0
-		for size := int64(0); count < len(rest) && size < memory.MaxChunk; count++ {
-			size += f.layout.Extents[rest[count]].Size
-		}
-		batch := rest[:count]
-		rest = rest[count:]
-		steps = append(steps, func(current layout.Layout) (layout.Layout, error) {
-			return f.backend().Replace(current, batch, f.want(0))
-		})
-	}
+	steps := f.supplied(f.layout, indexes, memory.MaxChunk, f.want(0))
 	if err := f.relayout(edit{}, append(steps, withoutCopies(f.needsNoCopy))...); err != nil {
 		return err
 	}

@@ -1,6 +1,10 @@
 package content
 
 import (
+	"cmp"
+
+	"golang.org/x/sync/errgroup"
+
 	"gpufs/internal/hint"
 	"gpufs/internal/layout"
 )
@@ -28,19 +32,12 @@ func (f *File) relayout(e edit, steps ...step) error {
 		defer f.store.ledger.Borrow()()
 	}
 
-	old, next := f.layout, f.layout
-	for _, step := range steps {
-		planned, err := step(next)
-		if err == nil {
-			err = f.store.fill(planned, next, e)
-			next = planned
-		}
-		if err != nil {
-			next.FreeExcept(old, f.store.ledger)
-			return err
-		}
+	old := f.layout
+	next, err := f.store.prepare(old, e, steps)
+	if err == nil {
+		err = f.commit(next, State{Layout: next.Save(f.lost), Modified: e.modified})
 	}
-	if err := f.commit(next, State{Layout: next.Save(f.lost), Modified: e.modified}); err != nil {
+	if err != nil {
 		next.FreeExcept(old, f.store.ledger)
 		return err
 	}
@@ -51,6 +48,43 @@ func (f *File) relayout(e edit, steps ...step) error {
 	}
 	f.derive()
 	return nil
+}
+
+// prepare fills the memory of each step while the next step claims its own. Even after an error, it
+// returns all that was claimed, with no work queued on it.
+func (s *Store) prepare(next layout.Layout, e edit, steps []step) (layout.Layout, error) {
+	var filling errgroup.Group
+	for i, step := range steps {
+		current := next
+		planned, err := step(current)
+		if err == nil {
+			next = planned
+		}
+		if err = cmp.Or(filling.Wait(), err); err != nil {
+			return next, err
+		}
+		if i == len(steps)-1 {
+			return next, s.fill(planned, current, e)
+		}
+		filling.Go(func() error { return s.fill(planned, current, e) })
+	}
+	return next, nil
+}
+
+// supplied returns the steps that give some extents of a layout device memory, a batch of bytes each.
+func (f *File) supplied(l layout.Layout, indexes []int, batchSize int64, want layout.Want) (steps []step) {
+	for len(indexes) > 0 {
+		count := 0
+		for size := int64(0); count < len(indexes) && size < batchSize; count++ {
+			size += l.Extents[indexes[count]].Size
+		}
+		batch := indexes[:count]
+		indexes = indexes[count:]
+		steps = append(steps, func(current layout.Layout) (layout.Layout, error) {
+			return f.backend().Replace(current, batch, want)
+		})
+	}
+	return steps
 }
 
 // commit makes a layout the file's own. Outside relayout, it may differ in its size alone.

@@ -35,6 +35,8 @@ type Want struct {
 	Pinned bool
 	// Anchored means that this process's own address of the file is in use, so not even a remap will do.
 	Anchored bool
+	// Deferred allows new extents that have no memory yet, for Replace to supply.
+	Deferred bool
 	Urgency  memory.Urgency
 	Advice   hint.Advice
 }
