@@ -10,18 +10,18 @@ import (
 )
 
 var (
-	cuStreamCreate          = declare("cuStreamCreate")
-	cuStreamSynchronize     = declare("cuStreamSynchronize")
-	cuStreamDestroy         = declare("cuStreamDestroy_v2")
-	cuMemcpyAsync           = declare("cuMemcpyAsync")
-	cuMemsetD8Async         = declare("cuMemsetD8Async")
-	cuMemPrefetchAsync      = declare("cuMemPrefetchAsync_v2")
-	cuMemPrefetchAsyncV1    = declare("cuMemPrefetchAsync") // before CUDA 12.2
-	cuMemDiscardAndPrefetch = declare("cuMemDiscardAndPrefetchBatchAsync")
-	cuModuleLoadData        = declare("cuModuleLoadData")
-	cuModuleUnload          = declare("cuModuleUnload")
-	cuModuleGetFunction     = declare("cuModuleGetFunction")
-	cuLaunchKernel          = declare("cuLaunchKernel")
+	cuStreamCreate         = declare("cuStreamCreate")
+	cuStreamSynchronize    = declare("cuStreamSynchronize")
+	cuStreamDestroy        = declare("cuStreamDestroy_v2")
+	cuMemcpyAsync          = declare("cuMemcpyAsync")
+	cuMemsetD8Async        = declare("cuMemsetD8Async")
+	cuMemPrefetchAsync     = declare("cuMemPrefetchAsync_v2")
+	cuMemPrefetchAsyncV1   = declare("cuMemPrefetchAsync") // before CUDA 12.2
+	cuMemDiscardBatchAsync = declare("cuMemDiscardBatchAsync")
+	cuModuleLoadData       = declare("cuModuleLoadData")
+	cuModuleUnload         = declare("cuModuleUnload")
+	cuModuleGetFunction    = declare("cuModuleGetFunction")
+	cuLaunchKernel         = declare("cuLaunchKernel")
 )
 
 type stream struct {
@@ -62,10 +62,12 @@ func (s *stream) Prefetch(at device.Ptr, size int64, to device.Place) error {
 	return s.gpu.call(cuMemPrefetchAsync, uintptr(at), uintptr(size), locationOf(to).byValue(), 0, s.handle)
 }
 
+// Discard makes two calls, which are quicker than the driver's one call for both.
 func (s *stream) Discard(at device.Ptr, size int64) error {
-	here, first := locationOf(s.gpu.info.Place), int64(0)
-	return s.gpu.call(cuMemDiscardAndPrefetch, uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&size)), 1,
-		uintptr(unsafe.Pointer(&here)), uintptr(unsafe.Pointer(&first)), 1, 0, s.handle)
+	if err := s.gpu.call(cuMemDiscardBatchAsync, uintptr(unsafe.Pointer(&at)), uintptr(unsafe.Pointer(&size)), 1, 0, s.handle); err != nil {
+		return err
+	}
+	return s.Prefetch(at, size, s.gpu.info.Place)
 }
 
 func (s *stream) Launch(kernel *device.Kernel, blocks, threads int, args ...uint64) error {
