@@ -34,6 +34,17 @@ func TestAdjacentWritesMergeAndSequentialReadsAreFetchedAhead(t *testing.T) {
 	})
 }
 
+func TestAFailedFetchAheadFailsNoRead(t *testing.T) {
+	const piece = 4 * kib
+	w := newWorld(t, options{})
+	m := packed(w)
+	require.NoError(t, m.write(0, 16*piece))
+	require.NoError(t, m.checkRead(hint.Range{End: piece}, piece))
+	w.Hostile.FailCall(1) // the second read shows a sequence, and its first call starts the fetch
+	require.NoError(t, m.checkRead(hint.Range{Offset: piece, End: m.size()}, piece))
+	assert.Equal(t, "Download", w.Hostile.FailedCall())
+}
+
 func TestAReadSeesWritesIntoWhatWasFetchedAhead(t *testing.T) {
 	const piece = 4 * kib
 	for name, write := range map[string]func(*model, hint.Range) error{

@@ -38,13 +38,7 @@ func (q *Queue) Read(pool *Pool, at device.Ptr, size int, limit device.Ptr, deli
 	if err != nil {
 		return err
 	}
-	if hit != nil {
-		defer hit.release(pool)
-		if err := hit.arrived(); err != nil {
-			hit.failed.Store(true)
-			return err
-		}
-		deliver(hit.Bytes[at-hit.at:][:size])
+	if hit != nil && hit.serve(pool, at, size, deliver) {
 		return nil
 	}
 	buffer := pool.take()
@@ -54,6 +48,17 @@ func (q *Queue) Read(pool *Pool, at device.Ptr, size int, limit device.Ptr, deli
 	}
 	deliver(buffer.Bytes[:size])
 	return nil
+}
+
+// serve ends a read's hold on the window. A failed fetch only leaves the read to get its own bytes.
+func (w *window) serve(pool *Pool, at device.Ptr, size int, deliver func([]byte)) (served bool) {
+	defer w.release(pool)
+	if w.arrived() != nil {
+		w.failed.Store(true)
+		return false
+	}
+	deliver(w.Bytes[at-w.at:][:size])
+	return true
 }
 
 // beginRead orders a read behind the writes that it overlaps, and returns the window that holds it, if any.
