@@ -36,8 +36,8 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 	if err != nil {
 		return err
 	}
-	if r.FileFlags&unix.O_APPEND != 0 && !writeback && file.shrunk.Load() {
-		r.Offset = min(r.Offset, s.sizeOf(id))
+	if r.FileFlags&unix.O_APPEND != 0 && !writeback && file.resized.Load() {
+		r.Offset = s.sizeOf(id)
 	}
 	staleCache := func() bool { return direct && file.cached.Load() }
 	if !s.MapsDirect && staleCache() {

@@ -25,8 +25,8 @@ type openFile struct {
 	handles int // of this generation; guarded by openFiles.mu
 	// cached is set once the kernel may have pages of the file, which direct I/O must then keep right.
 	cached atomic.Bool
-	// shrunk is set once the kernel may think the file longer than it is, and so misplace an append.
-	shrunk atomic.Bool
+	// resized is set once the kernel may be wrong about the size, and so misplace an append.
+	resized atomic.Bool
 	// closing is held while the last close drops those pages, and keeps a new open from adding any.
 	closing sync.Mutex
 }

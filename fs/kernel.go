@@ -65,6 +65,13 @@ func (k *Kernel) DropPages(id tree.ID) {
 	}
 }
 
+// Resized implements volume.Kernel.
+func (k *Kernel) Resized(id tree.ID) {
+	if file := k.opens.find(id); file != nil {
+		file.resized.Store(true)
+	}
+}
+
 // dropRange takes size 0 for all.
 func (k *Kernel) dropRange(id tree.ID, offset int64, size int) {
 	const invalidateInode = 2

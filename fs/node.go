@@ -129,8 +129,8 @@ func (s *Server) setxattr(r *fuse.SetxattrRequest) error {
 	err := s.volume.SetXattr(id, r.Name, new(string(r.Xattr)), r.Flags, callerOf(r))
 	if size := s.sizeOf(id); size > before {
 		s.raiseSize(id, size)
-	} else if file := s.opens.find(id); size < before && file != nil {
-		file.shrunk.Store(true)
+	} else if size < before {
+		s.Resized(id)
 	}
 	return s.done(&r.Header, err)
 }

@@ -100,5 +100,8 @@ func (v *Volume) Export(from Grant, target io.WriterAt, offset, end int64) error
 
 // Copy replaces the contents of one file with those of another.
 func (v *Volume) Copy(to, from Grant) error {
-	return v.use([]Grant{to, from}, true, func(files []*content.File) error { return files[0].CopyFrom(files[1]) })
+	return v.use([]Grant{to, from}, true, func(files []*content.File) error {
+		defer v.kernel.Resized(to.Inode)
+		return files[0].CopyFrom(files[1])
+	})
 }

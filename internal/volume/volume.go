@@ -25,6 +25,8 @@ type Kernel interface {
 	DropAttributes(id tree.ID) (known bool)
 	// DropPages writes dirty pages back first, so the caller must hold no lease on the file.
 	DropPages(id tree.ID)
+	// Resized keeps appends through open handles at the end of a file whose size changes unseen.
+	Resized(id tree.ID)
 }
 
 // Config is what a Volume is made of.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/client"
+	"gpufs/internal/protocol"
 	"gpufs/tests/mounttest"
 )
 
@@ -53,6 +54,20 @@ func TestCopyMovesBytes(t *testing.T) {
 			for _, copies := range []string{dir + "/in", tmpfs, disk} {
 				requireFile(t, fmt.Sprint(copies, "/", size), noise(size))
 			}
+		}
+	}})
+}
+
+func TestAnAppendFollowsACopyRequest(t *testing.T) {
+	play(t, []mounttest.Kind{mounttest.HostVMM}, map[string]scenario{"longer and shorter": func(t *testing.T, _ *mounttest.Mount, dir string) {
+		target := open(t, put(t, dir+"/target", noise(100)), os.O_WRONLY|os.O_APPEND)
+		for _, size := range []int{3 * mib, 7} {
+			claims := []protocol.Claim{{Path: target.Name(), Write: true}, {Path: put(t, dir+"/source", noise(size))}}
+			call := protocol.Call{Request: protocol.Request{Op: protocol.OpCopy}, Claims: claims}
+			require.NoError(t, call.Do(t.Context(), nil))
+			_, err := target.WriteString("end")
+			require.NoError(t, err)
+			requireFile(t, target.Name(), append(noise(size), "end"...))
 		}
 	}})
 }

@@ -36,6 +36,9 @@ func (k *Kernel) DropPages(id tree.ID) {
 	k.pageDrops[id]++
 }
 
+// Resized implements volume.Kernel.
+func (*Kernel) Resized(tree.ID) {}
+
 // PageDrops counts the calls of DropPages.
 func (k *Kernel) PageDrops(id tree.ID) int {
 	k.mu.Lock()
