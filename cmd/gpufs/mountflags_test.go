@@ -45,6 +45,7 @@ func TestFstabEntries(t *testing.T) {
 		{source: "gpufs", options: "rw,noexec,nosuid,nodev,user"},
 		{source: "gpufs", options: "noexec", refusal: `no option "noexec"`},
 		{source: "gpufs", options: "ro", refusal: `no option "ro"`},
+		{source: "gpufs", options: "ro", sloppy: true, refusal: `no option "ro"`},
 		{source: "gpufs", options: "colour=red,spill", sloppy: true, want: []string{"--spill=true"}},
 		{source: "gpufs", options: "size=much", sloppy: true, refusal: "not a size"},
 		{source: "gpufs", options: "size=1Gi", want: []string{"--size=1Gi"}},

@@ -51,7 +51,9 @@ func parseEntry(source, list string, sloppy bool) (*mountFlags, error) {
 	m := declareMountFlags(pflag.NewFlagSet("", pflag.ContinueOnError))
 	for _, option := range options {
 		err := m.applyOptions(option)
-		if tolerated := errors.Is(err, errNoOption) && (sloppy || byUser && option == "noexec"); err != nil && !tolerated {
+		// Ignoring ro would leave open to writes what was meant to be safe from them.
+		tolerated := errors.Is(err, errNoOption) && (sloppy && option != "ro" || byUser && option == "noexec")
+		if err != nil && !tolerated {
 			return nil, plainFlagError(err)
 		}
 	}
