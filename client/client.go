@@ -17,6 +17,8 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"gpufs/device"
 	"gpufs/device/host"
 	"gpufs/internal/protocol"
@@ -72,7 +74,7 @@ func attach(path string, request protocol.Request) (*Buffer, error) {
 	_, refused := errors.AsType[*protocol.Failure](err)
 	// Write permission is one of the ways to share a file's memory.
 	if refused && request.Mode == Read && errors.Is(err, os.ErrPermission) {
-		if again := ask(true); !errors.Is(again, os.ErrPermission) {
+		if again := ask(true); !errors.Is(again, os.ErrPermission) && !errors.Is(again, unix.EROFS) {
 			err = again
 		}
 	}

@@ -147,11 +147,11 @@ func (m *model) discard(r hint.Range) error {
 }
 
 func (m *model) set(name, value string) error {
-	return m.SetXattr(m.id, volume.Prefix+name, &value, 0, volume.Caller{})
+	return m.SetXattr(m.id, hint.Prefix+name, &value, 0, volume.Caller{})
 }
 
 func (m *model) get(name string) string {
-	value, err := m.GetXattr(m.id, volume.Prefix+name, volume.Caller{})
+	value, err := m.GetXattr(m.id, hint.Prefix+name, volume.Caller{})
 	require.NoError(m.t, err)
 	return value
 }

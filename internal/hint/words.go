@@ -1,4 +1,4 @@
-// Package hint parses and formats the values of the user.gpufs.* attributes.
+// Package hint names the user.gpufs.* attributes, and parses and formats their values.
 //
 // Letter case, _ for -, commas or spaces between words, spaces round = or before a size's unit, a trailing
 // newline or NUL, and CUDA's own names all mean the same. An error quotes the bad word and says what is

@@ -8,16 +8,15 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"gpufs/internal/hint"
+	"gpufs/internal/refusal"
 )
 
-const (
-	ticketPrefix    = "user.gpufs.ticket."
-	socketAttribute = "user.gpufs.socket"
-	socketVariable  = "GPUFS_SOCKET"
-)
+const socketVariable = "GPUFS_SOCKET"
 
-// ErrNotGpufs means that a path is on some other filesystem, or is a special file.
-var ErrNotGpufs = errors.New("not a file on a gpufs mount")
+// errNotGpufs means that a path is on some other filesystem, or is a special file.
+var errNotGpufs = refusal.New(unix.ENODEV, "not a file on a gpufs mount")
 
 // Claim is a file that a request is about, and whether write permission is to be proved too.
 type Claim struct {
@@ -28,8 +27,8 @@ type Claim struct {
 // prove has the kernel check the claim, and returns the ticket that says so.
 func (c Claim) prove() (secret, socket string, err error) {
 	secret = rand.Text()
-	if socket, err = socketFrom(c.Path, ticketPrefix+secret); err == nil && c.Write {
-		if err = unix.Setxattr(c.Path, ticketPrefix+secret, []byte("1"), 0); err != nil {
+	if socket, err = socketFrom(c.Path, hint.TicketPrefix+secret); err == nil && c.Write {
+		if err = unix.Setxattr(c.Path, hint.TicketPrefix+secret, []byte("1"), 0); err != nil {
 			err = fmt.Errorf("cannot write %q: %w", c.Path, err)
 		}
 	}
@@ -37,13 +36,13 @@ func (c Claim) prove() (secret, socket string, err error) {
 }
 
 // SocketOf returns the control socket of the mount that a file or directory is on.
-func SocketOf(path string) (string, error) { return socketFrom(path, socketAttribute) }
+func SocketOf(path string) (string, error) { return socketFrom(path, hint.SocketName) }
 
 func socketFrom(path, attribute string) (string, error) {
 	value := make([]byte, len(unix.RawSockaddrUnix{}.Path))
 	size, err := unix.Getxattr(path, attribute, value)
 	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.EOPNOTSUPP) {
-		err = ErrNotGpufs
+		err = errNotGpufs
 	}
 	if err != nil {
 		return "", fmt.Errorf("%q: %w", path, err)

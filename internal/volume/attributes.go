@@ -18,10 +18,10 @@ import (
 
 // These are stored in the tree, and all but the last are inherited.
 const (
-	backendName = Prefix + "backend"
-	adviseName  = Prefix + "advise"
-	shareName   = Prefix + "share"
-	matrixName  = Prefix + "matrix"
+	backendName = hint.Prefix + "backend"
+	adviseName  = hint.Prefix + "advise"
+	shareName   = hint.Prefix + "share"
+	matrixName  = hint.Prefix + "matrix"
 )
 
 // attribute says what each call does on a file and on a directory. What is nil cannot be done.
@@ -65,15 +65,15 @@ var attributes = map[string]attribute{
 		file:  access{request.matrix, request.setMatrix},
 		unset: func(r request) error { return r.store(matrixName, "") },
 	},
-	Prefix + "prefetch": {file: access{set: request.prefetchFile}, dir: access{set: request.prefetchDir}},
-	Prefix + "discard":  {file: access{set: request.discard}},
-	Prefix + "pitch":    {file: access{get: request.pitch}},
-	Prefix + "address":  {file: access{get: request.address}},
-	Prefix + "chunks":   {file: access{get: request.chunks}},
-	Prefix + "location": {file: access{get: request.fileLocation}, dir: access{get: request.dirLocation}},
-	Prefix + "error":    {file: access{get: request.failure}, dir: access{get: request.failure}},
-	Prefix + "socket":   {file: access{get: request.socketPath}, dir: access{get: request.socketPath}},
-	Prefix + "pid":      {dir: access{get: func(request) (string, error) { return strconv.Itoa(os.Getpid()), nil }}},
+	hint.Prefix + "prefetch": {file: access{set: request.prefetchFile}, dir: access{set: request.prefetchDir}},
+	hint.Prefix + "discard":  {file: access{set: request.discard}},
+	hint.Prefix + "pitch":    {file: access{get: request.pitch}},
+	hint.Prefix + "address":  {file: access{get: request.address}},
+	hint.Prefix + "chunks":   {file: access{get: request.chunks}},
+	hint.Prefix + "location": {file: access{get: request.fileLocation}, dir: access{get: request.dirLocation}},
+	hint.Prefix + "error":    {file: access{get: request.failure}, dir: access{get: request.failure}},
+	hint.SocketName:          {file: access{get: request.socketPath}, dir: access{get: request.socketPath}},
+	hint.PIDName:             {dir: access{get: func(request) (string, error) { return strconv.Itoa(os.Getpid()), nil }}},
 }
 
 // request is one call on one of gpufs's attributes. The kernel runs one set on an inode at a time.

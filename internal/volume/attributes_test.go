@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/internal/content"
+	"gpufs/internal/hint"
 	"gpufs/internal/memory"
 	"gpufs/internal/tree"
-	"gpufs/internal/volume"
 	"gpufs/internal/volume/volumetest"
 )
 
@@ -80,7 +80,7 @@ func TestAMatrixHoldsWhileTheFileHasItsSize(t *testing.T) {
 	assert.Positive(t, file.Kernel.PageDrops(file.id))
 
 	require.NoError(t, file.contents().Truncate(5))
-	_, err := file.GetXattr(file.id, volume.Prefix+"pitch", file.caller)
+	_, err := file.GetXattr(file.id, hint.Prefix+"pitch", file.caller)
 	assert.ErrorIs(t, err, tree.ErrNoXattr)
 }
 

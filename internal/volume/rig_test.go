@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"gpufs/internal/content"
+	"gpufs/internal/hint"
 	"gpufs/internal/tree"
 	"gpufs/internal/volume"
 	"gpufs/internal/volume/volumetest"
@@ -63,13 +64,13 @@ func (n node) inode() tree.Inode {
 }
 
 func (n node) set(name, value string) error {
-	return n.SetXattr(n.id, volume.Prefix+name, &value, 0, n.caller)
+	return n.SetXattr(n.id, hint.Prefix+name, &value, 0, n.caller)
 }
 
-func (n node) unset(name string) error { return n.SetXattr(n.id, volume.Prefix+name, nil, 0, n.caller) }
+func (n node) unset(name string) error { return n.SetXattr(n.id, hint.Prefix+name, nil, 0, n.caller) }
 
 func (n node) get(name string) string {
-	value, err := n.GetXattr(n.id, volume.Prefix+name, n.caller)
+	value, err := n.GetXattr(n.id, hint.Prefix+name, n.caller)
 	require.NoError(n.t, err)
 	return value
 }

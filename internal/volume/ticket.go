@@ -11,11 +11,6 @@ import (
 	"gpufs/internal/tree"
 )
 
-// TicketPrefix, followed by a secret that a client makes up, names a ticket. Getting that attribute
-// proves read permission and setting it proves write permission, both by the kernel's own check.
-// The client then shows the secret on the control socket.
-const TicketPrefix = Prefix + "ticket."
-
 const (
 	minSecret      = 26 // characters: 128 bits in base32
 	ticketsPerUser = 4096

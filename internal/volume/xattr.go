@@ -8,12 +8,10 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"gpufs/internal/hint"
 	"gpufs/internal/refusal"
 	"gpufs/internal/tree"
 )
-
-// Prefix starts the names of the attributes that gpufs itself serves. The others are just stored.
-const Prefix = "user.gpufs."
 
 var errNotUser = refusal.New(unix.EOPNOTSUPP, "only user.* attributes are supported")
 
@@ -21,7 +19,7 @@ var errNotUser = refusal.New(unix.EOPNOTSUPP, "only user.* attributes are suppor
 func (v *Volume) ListXattrs(id tree.ID) (names []string, err error) {
 	node, err := v.Tree.Inode(id)
 	for _, xattr := range node.Xattrs {
-		if !strings.HasPrefix(xattr.Name, Prefix) {
+		if !strings.HasPrefix(xattr.Name, hint.Prefix) {
 			names = append(names, xattr.Name)
 		}
 	}
@@ -34,10 +32,10 @@ func (v *Volume) GetXattr(id tree.ID, name string, caller Caller) (string, error
 	if err != nil {
 		return "", err
 	}
-	if nonce, ok := strings.CutPrefix(name, TicketPrefix); ok {
+	if nonce, ok := strings.CutPrefix(name, hint.TicketPrefix); ok {
 		return v.socket, v.tickets.issue(nonce, Grant{Inode: id, UID: caller.UID, Read: true})
 	}
-	if strings.HasPrefix(name, Prefix) {
+	if strings.HasPrefix(name, hint.Prefix) {
 		if get := attributes[name].on(&node).get; get != nil {
 			return get(v.request(&node, caller))
 		}
@@ -53,11 +51,11 @@ func (v *Volume) SetXattr(id tree.ID, name string, value *string, flags uint32, 
 	if err != nil {
 		return err
 	}
-	if nonce, ok := strings.CutPrefix(name, TicketPrefix); ok {
+	if nonce, ok := strings.CutPrefix(name, hint.TicketPrefix); ok {
 		return v.tickets.issue(nonce, Grant{Inode: id, UID: caller.UID, Write: true})
 	}
 	switch _, stored := node.Xattr(name); {
-	case strings.HasPrefix(name, Prefix):
+	case strings.HasPrefix(name, hint.Prefix):
 		err = v.request(&node, caller).set(name, value)
 		v.noteFailure(id, name, err)
 	case !strings.HasPrefix(name, "user.") && value != nil:
@@ -75,7 +73,7 @@ func (r request) set(name string, value *string) error {
 	switch set := attribute.on(r.node).set; {
 	case !known:
 		names := strings.Join(slices.Sorted(maps.Keys(attributes)), ", ")
-		return refusal.New(unix.EINVAL, "there is no attribute %q; after %s come: %s", name, Prefix, strings.ReplaceAll(names, Prefix, ""))
+		return refusal.New(unix.EINVAL, "there is no attribute %q; after %s come: %s", name, hint.Prefix, strings.ReplaceAll(names, hint.Prefix, ""))
 	case attribute.file.set == nil:
 		return refusal.New(unix.EPERM, "%s can only be read", name)
 	case set == nil:

@@ -3,6 +3,7 @@
 import weakref
 from contextlib import suppress
 from os import PathLike
+from os.path import expanduser
 from typing import Any
 
 from ._device import DLPACK_CPU, DLPACK_CUDA
@@ -18,7 +19,7 @@ def attach(path: str | PathLike[str], mode: Mode = "read") -> "Buffer":
     The mode is "read", "write", or "private" for a writable copy made on the device.
     """
     with naming(path):
-        return Buffer(Mapping(AttachRequest(path, mode), growable=True))
+        return Buffer(Mapping(AttachRequest(expanduser(path), mode), growable=True))
 
 
 class Buffer:

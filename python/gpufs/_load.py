@@ -29,7 +29,7 @@ def load(
     if framework not in VIEWS:
         raise ValueError(f"framework is one of {tuple(VIEWS)}, not {framework!r}")
     tensors: dict[str, Any] = {}
-    promised = find_shards(Path(path))
+    promised = find_shards(Path(path).expanduser())
     with ExitStack() as opened:
         for shard in _one_ahead(_Shard(file, mode, opened) for file in promised):
             with _blaming(shard.path):

@@ -20,6 +20,7 @@ _MAX_MESSAGE = 64 << 10
 _FD_SPACE = socket.CMSG_SPACE(253 * array.array("i").itemsize)
 # ECONNABORTED ends a call on the mount that was in flight when the daemon died.
 _TRANSIENT = {errno.EAGAIN, errno.ECONNABORTED, errno.ECONNRESET, errno.EPIPE, errno.ESTALE}
+_MAX_STALE = 10  # a restart spoils one ticket; only another mount's daemon refuses so many
 
 
 class Chunk(NamedTuple):
@@ -70,12 +71,17 @@ def receive(connection: socket.socket, opened: ExitStack) -> Reply:
 def persist(attempt: Callable[[], T], patience: float = PATIENCE) -> T:
     """Repeat an attempt for as long as the daemon is busy or restarting."""
     deadline = time.monotonic() + patience
+    stale = 0
     while True:
         try:
             return attempt()
         except OSError as error:
             if error.errno not in _TRANSIENT or time.monotonic() > deadline:
                 raise
+            stale += error.errno == errno.ESTALE
+            if stale == _MAX_STALE:
+                problem = f"{error.strerror}; does GPUFS_SOCKET name another mount's socket?"
+                raise OSError(errno.ESTALE, problem) from None
         time.sleep(0.005)
 
 

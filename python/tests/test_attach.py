@@ -168,6 +168,13 @@ def test_gpufs_socket_overrides_the_published_path(file, tmp_path, monkeypatch):
 
 
 @pytest.mark.on("host")
+def test_the_socket_of_another_mount_is_named_as_the_cause(file, own_mount, monkeypatch):
+    monkeypatch.setenv("GPUFS_SOCKET", os.getxattr(own_mount(), "user.gpufs.socket").decode())
+    with pytest.raises(OSError, match="another mount's socket"):
+        gpufs.attach(file)
+
+
+@pytest.mark.on("host")
 def test_a_request_whose_reply_is_lost_is_sent_again(file, monkeypatch):
     def hang_up(connection, opened):
         monkeypatch.undo()

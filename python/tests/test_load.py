@@ -68,6 +68,14 @@ def test_arrays_are_views_that_hold_the_file(file, framework):
     assert np.frombuffer(contents(array.reshape(8, 8)), "i8").tolist() == [1 << 40] * 64
 
 
+def test_a_tilde_is_the_home_directory(file, monkeypatch):
+    file.write_bytes(safetensors_of({"w": sample("I64", 64)}))
+    monkeypatch.setenv("HOME", str(file.parent))
+    assert list(gpufs.load(f"~/{file.name}")) == ["w"]
+    with gpufs.attach(f"~/{file.name}") as buffer:
+        assert buffer.size == file.stat().st_size
+
+
 def test_packed_types(file):
     file.write_bytes(safetensors_of({"w": ("F4", [2, 6], b"abcdef")}))
     tensor = gpufs.load(file)["w"]

@@ -239,7 +239,7 @@ func findsTheSocket(t *testing.T, m *mounttest.Mount, dir string) {
 func explainsRefusals(t *testing.T, m *mounttest.Mount, dir string) {
 	assert.ErrorIs(t, tryAttach(dir, client.Read), unix.EISDIR)
 	assert.ErrorIs(t, tryAttach(dir+"/missing", client.Read), os.ErrNotExist)
-	assert.ErrorIs(t, tryAttach(m.LogFile, client.Read), protocol.ErrNotGpufs)
+	assert.ErrorIs(t, tryAttach(m.LogFile, client.Read), unix.ENODEV)
 	path := put(t, dir+"/f", noise(9))
 	assert.ErrorContains(t, tryAttach(path, "rw"), "read, write or private")
 

@@ -15,6 +15,7 @@ import (
 	"gpufs/device/host"
 	"gpufs/internal/control"
 	"gpufs/internal/fdpass"
+	"gpufs/internal/hint"
 	"gpufs/internal/memory"
 	"gpufs/internal/protocol"
 	"gpufs/internal/tree"
@@ -90,9 +91,9 @@ func serveOneFile(t *testing.T) (socket string, ticket func() string) {
 	})
 	return socket, func() string {
 		secret := rand.Text()
-		_, err := m.GetXattr(attr.ID, volume.TicketPrefix+secret, volume.Caller{})
+		_, err := m.GetXattr(attr.ID, hint.TicketPrefix+secret, volume.Caller{})
 		require.NoError(t, err)
-		require.NoError(t, m.SetXattr(attr.ID, volume.TicketPrefix+secret, new("1"), 0, volume.Caller{}))
+		require.NoError(t, m.SetXattr(attr.ID, hint.TicketPrefix+secret, new("1"), 0, volume.Caller{}))
 		return secret
 	}
 }

@@ -56,6 +56,14 @@ func TestWhoMayAttach(t *testing.T) {
 	err := other.Do(t, func() error { return tryAttach(m.Path("a reader"), client.Read) })
 	assert.ErrorContains(t, err, "user.gpufs.share")
 	assert.ErrorContains(t, err, `mode="private"`)
+
+	readOnly := mounttest.TempDir(t)
+	require.NoError(t, unix.Mount(m.Dir, readOnly, "", unix.MS_BIND, ""))
+	defer func() { assert.NoError(t, unix.Unmount(readOnly, 0)) }()
+	require.NoError(t, unix.Mount("", readOnly, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	err = other.Do(t, func() error { return tryAttach(readOnly+"/a writer", client.Read) })
+	assert.ErrorIs(t, err, unix.EACCES)
+	assert.ErrorContains(t, err, `mode="private"`)
 }
 
 func TestAReadTicketWritesNothing(t *testing.T) {
