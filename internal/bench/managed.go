@@ -9,6 +9,7 @@ import (
 
 	"gpufs/device"
 	"gpufs/internal/bytesize"
+	"gpufs/internal/hint"
 	"gpufs/kernels"
 )
 
@@ -110,7 +111,7 @@ func (m managed) time(before task, tasks ...task) figure {
 
 func (m managed) hint(name, value string) task {
 	return func() error {
-		return pathError("set "+name+" on", m.path, unix.Setxattr(m.path, "user.gpufs."+name, []byte(value), 0))
+		return pathError("set "+name+" on", m.path, unix.Setxattr(m.path, hint.Prefix+name, []byte(value), 0))
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"gpufs/internal/hint"
 )
 
 const (
@@ -69,7 +71,7 @@ func (s *suite) mount(flags ...string) (*mount, error) {
 
 func daemonOf(root string) (*os.Process, error) {
 	var text [20]byte
-	n, err := unix.Getxattr(root, "user.gpufs.pid", text[:])
+	n, err := unix.Getxattr(root, hint.PIDName, text[:])
 	if err != nil {
 		return nil, pathError("ask for the daemon's pid of", root, err)
 	}

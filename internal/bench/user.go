@@ -2,11 +2,12 @@ package bench
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"gpufs/fs"
 )
 
 // userGroup repeats the reads with the read-ahead of an ordinary user, who cannot raise it.
@@ -28,7 +29,7 @@ func resetReadAhead(root string) error {
 	if err := unix.Stat(root, &stat); err != nil {
 		return pathError("stat", root, err)
 	}
-	setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", unix.Major(stat.Dev), unix.Minor(stat.Dev))
+	setting := fs.Identity{Major: int(unix.Major(stat.Dev)), Minor: int(unix.Minor(stat.Dev))}.ReadAheadFile()
 	current, err := os.ReadFile(setting)
 	if errors.Is(err, os.ErrNotExist) || strings.TrimSpace(string(current)) == kernelDefault {
 		return nil // the daemon could not raise it either
