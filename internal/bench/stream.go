@@ -16,6 +16,8 @@ import (
 const (
 	usualBlock = 128 * bytesize.KiB
 	readers    = 4
+	// A pass is over in a tenth of a second, so one hiccup of the machine can spoil several.
+	streamPasses = 7
 )
 
 // blocks has an odd size too, which straddles pages and every buffer's boundary.
@@ -86,13 +88,13 @@ func (s stream) writeRow(work string, write writer) {
 // newFiles times the making of a new file, and reads the last one back.
 func (s stream) newFiles(dir string, write writer) samples {
 	path := filepath.Join(dir, "new")
-	return s.sample(passes, func(i int) (float64, error) {
+	return s.sample(streamPasses, func(i int) (float64, error) {
 		var written int64
 		speed, err := rate(func() (_ int64, err error) {
 			written, err = write(s.ctx, path)
 			return written, err
 		})
-		if err == nil && i == passes-1 {
+		if err == nil && i == streamPasses-1 {
 			err = whole(written).verify(s.ctx, path)
 		}
 		return speed, errors.Join(err, os.RemoveAll(path))
@@ -134,7 +136,7 @@ func (s stream) coldReads(path string, read reader) samples {
 	if _, err := cold(checkPayload); err != nil {
 		return samples{err: err}
 	}
-	return s.sample(passes, func(int) (float64, error) { return cold(unchecked) })
+	return s.sample(streamPasses, func(int) (float64, error) { return cold(unchecked) })
 }
 
 // readInParallel gives each reader its own handle and its own part of the file.
