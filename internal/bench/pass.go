@@ -19,6 +19,7 @@ const passLimit = 250 * time.Millisecond
 type pass struct {
 	from, to, block int64
 	limit           time.Duration // stops it early, unless zero
+	readFlags       int           // O_RDONLY, unless set
 }
 
 // whole is an untimed pass over a file of this size.
@@ -56,7 +57,7 @@ func (p pass) write(ctx context.Context, path string) (written int64, err error)
 }
 
 func (p pass) read(ctx context.Context, path string, inspect inspector) (read int64, err error) {
-	err = withFile(path, unix.O_RDONLY, func(f file) error {
+	err = withFile(path, p.readFlags, func(f file) error {
 		read, err = p.readFrom(ctx, f.readAt, inspect)
 		return err
 	})
@@ -93,8 +94,10 @@ func (p pass) verify(ctx context.Context, path string) error {
 	return err
 }
 
-// dataFiles returns a function that gives a directory's file of the payload, writing it on first use.
-func (s *suite) dataFiles(size int64) func(dir string) (string, error) {
+// dataFile gives a directory's file of the payload, writing it on first use.
+type dataFile func(dir string) (string, error)
+
+func (s *suite) dataFiles(size int64) dataFile {
 	pathIn := func(dir string) string { return filepath.Join(dir, "data") }
 	write := perDir(func(dir string) error {
 		s.atEnd(func() error { return os.RemoveAll(pathIn(dir)) })

@@ -41,7 +41,9 @@ func streamGroup(s *suite) error {
 	rows := newStream(s, m)
 	rows.writes()
 	err = rows.copyIn()
-	rows.reads()
+	dataIn := s.dataFiles(rows.size)
+	rows.reads(dataIn)
+	rows.readWriteReads(dataIn)
 	return err
 }
 
@@ -104,17 +106,18 @@ func (s stream) newFiles(dir string, write writer) samples {
 // reader reads a file in one way, and returns how many bytes it got through.
 type reader func(ctx context.Context, path string, inspect inspector) (int64, error)
 
-func (s stream) reads() {
-	dataIn := s.dataFiles(s.size)
-	row := func(work string, read reader) {
-		s.row(work, func(dir string) samples {
-			path, err := dataIn(dir)
-			if err != nil {
-				return samples{err: err}
-			}
-			return s.coldReads(path, read)
-		})
-	}
+func (s stream) readRow(dataIn dataFile, work string, read reader) {
+	s.row(work, func(dir string) samples {
+		path, err := dataIn(dir)
+		if err != nil {
+			return samples{err: err}
+		}
+		return s.coldReads(path, read)
+	})
+}
+
+func (s stream) reads(dataIn dataFile) {
+	row := func(work string, read reader) { s.readRow(dataIn, work, read) }
 	for _, block := range blocks {
 		row("read in blocks of "+block.name, s.pass(block.size).read)
 	}
@@ -123,6 +126,15 @@ func (s stream) reads() {
 	row("cat out", func(ctx context.Context, path string, _ inspector) (int64, error) {
 		return s.size, command(ctx, "cat", path)
 	})
+}
+
+// readWriteReads bypass the page cache on gpufs, and use it on the others.
+func (s stream) readWriteReads(dataIn dataFile) {
+	for _, block := range blocks {
+		work := s.pass(block.size)
+		work.readFlags = unix.O_RDWR
+		s.readRow(dataIn, "read a read-write handle in blocks of "+block.name, work.read)
+	}
 }
 
 // coldReads checks the data on one untimed pass, and then times the others.

@@ -19,7 +19,8 @@ func userGroup(s *suite) error {
 	if err := resetReadAhead(m.root); err != nil {
 		return err
 	}
-	newStream(s, m).reads()
+	rows := newStream(s, m)
+	rows.reads(s.dataFiles(rows.size))
 	return nil
 }
 

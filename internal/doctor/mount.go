@@ -28,7 +28,7 @@ var (
 	}
 	directMapCheck = check{
 		name: "direct mmap", optional: true,
-		remedy: "use Linux 6.6 or later; until then readers go through the page cache, which is slower",
+		remedy: "use Linux 6.6 or later; until then read-write handles go through the page cache, which is slower",
 	}
 )
 
@@ -83,7 +83,7 @@ func expectSample(got []byte) error {
 func checkReadAhead(dir string) error {
 	mount, err := mounts.At(dir)
 	if err == nil && !(fs.Identity{Major: mount.Major, Minor: mount.Minor}).ReadsFarAhead() {
-		return errors.New("a new mount cannot raise it, so reads in small blocks are slower")
+		return errors.New("a new mount cannot raise it, so reads through the page cache are slower")
 	}
 	return err
 }
