@@ -6,8 +6,6 @@ import (
 	"log/syslog"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/sirupsen/logrus"
 	logrussyslog "github.com/sirupsen/logrus/hooks/syslog"
@@ -52,17 +50,9 @@ func (l *logFlags) open() (*logrus.Logger, error) {
 	return log, nil
 }
 
-// escapedJSON also escapes the characters that JSON allows in a string, but a terminal would act on.
 type escapedJSON struct{ logrus.JSONFormatter }
 
-func (f *escapedJSON) Format(entry *logrus.Entry) (escaped []byte, err error) {
+func (f *escapedJSON) Format(entry *logrus.Entry) ([]byte, error) {
 	line, err := f.JSONFormatter.Format(entry)
-	for _, r := range string(line) {
-		if r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
-			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		} else {
-			escaped = utf8.AppendRune(escaped, r)
-		}
-	}
-	return escaped, err
+	return forTerminal(line), err
 }

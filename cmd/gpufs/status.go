@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -31,9 +32,11 @@ var statusCommand = command{
 			if !*asJSON {
 				return printStatus(os.Stdout, status)
 			}
-			encoder := json.NewEncoder(os.Stdout)
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(status)
+			text, err := json.MarshalIndent(status, "", "  ")
+			if err == nil {
+				_, err = fmt.Printf("%s\n", forTerminal(text))
+			}
+			return err
 		}
 	},
 }

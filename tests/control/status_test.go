@@ -20,7 +20,7 @@ func TestStatus(t *testing.T) {
 		m := kind.Mount(t)
 		attach(t, put(t, m.Path("dir", "held"), noise(8*mib)), client.Write)
 		require.NoError(t, set(put(t, m.Path("parked"), noise(4*mib)), "prefetch", "cpu"))
-		put(t, m.Path("two\nlines\x1b"), noise(1000))
+		put(t, m.Path("two\nlines\x1b\u202e"), noise(1000))
 
 		s := m.Status(t)
 		assert.EqualValues(t, m.Daemon(), s.PID)
@@ -35,7 +35,7 @@ func TestStatus(t *testing.T) {
 		assert.Equal(t, []protocol.File{
 			{Path: "dir/held", Size: 8 * mib, Backend: "vmm", Location: "gpu"},
 			parked,
-			{Path: "two\nlines\x1b", Size: 1000, Backend: "vmm", Location: "gpu"},
+			{Path: "two\nlines\x1b\u202e", Size: 1000, Backend: "vmm", Location: "gpu"},
 		}, s.Largest)
 		require.Len(t, s.Attachments, 1)
 		assert.Equal(t, "dir/held", s.Attachments[0].Path)
@@ -44,8 +44,9 @@ func TestStatus(t *testing.T) {
 
 		text := mounttest.Output(t, m.Gpufs("status", m.Path("dir", "held")))
 		assert.Regexp(t, fmt.Sprintf(`8MiB +write +pid %d .* dir/held\n`, os.Getpid()), text)
-		assert.Contains(t, text, `"two\nlines\x1b"`)
+		assert.Contains(t, text, `"two\nlines\x1b\u202e"`)
 		assert.Contains(t, text, "1"+strings.Repeat(".", 63))
+		assert.Contains(t, mounttest.Output(t, m.Gpufs("status", "--json", m.Dir)), `"two\nlines\u001b\u202e"`)
 	})
 }
 
