@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"syscall"
 
 	"gpufs/client"
-	"gpufs/internal/staging"
+	"gpufs/device"
 )
 
 func main() {
-	if len(os.Args) != 3 {
+	if len(os.Args) != 3 || os.Args[2] == "" {
 		log.Fatal("usage: stamp FILE TEXT")
 	}
 	if err := stamp(os.Args[1], os.Args[2]); err != nil {
@@ -33,14 +34,24 @@ func stamp(path, text string) (err error) {
 		return errors.New("the text is longer than the file")
 	}
 
-	// A real program would launch its kernels here.
-	pinned, err := staging.NewPool(buffer.Device())
+	return upload(buffer.Device(), buffer.Ptr(), text) // a real program would launch its kernels here
+}
+
+func upload(dev device.Device, to device.Ptr, text string) (err error) {
+	// A stream copies from pinned memory, which must lie outside the Go heap.
+	memory, err := syscall.Mmap(-1, 0, len(text), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANONYMOUS)
 	if err != nil {
 		return err
 	}
-	err = pinned.Upload(buffer.Ptr(), int64(len(text)), func(piece []byte, offset int64) error {
-		copy(piece, text[offset:])
-		return nil
-	})
-	return errors.Join(err, pinned.Close())
+	defer func() { err = errors.Join(err, syscall.Munmap(memory)) }()
+	if err := dev.Pin(memory); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dev.Unpin(memory)) }()
+	stream, err := dev.NewStream()
+	if err != nil {
+		return err
+	}
+	copy(memory, text)
+	return errors.Join(stream.Upload(to, memory), stream.Sync(), stream.Close())
 }
