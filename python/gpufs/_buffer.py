@@ -3,12 +3,11 @@
 import weakref
 from contextlib import suppress
 from os import PathLike
-from os.path import expanduser
 from typing import Any
 
 from ._device import DLPACK_CPU, DLPACK_CUDA
 from ._dtypes import BYTE
-from ._mapping import Mapping, naming
+from ._mapping import Mapping, expanded, naming
 from ._protocol import AttachRequest, Mode
 from ._span import Span
 
@@ -19,7 +18,7 @@ def attach(path: str | PathLike[str], mode: Mode = "read") -> "Buffer":
     The mode is "read", "write", or "private" for a writable copy made on the device.
     """
     with naming(path):
-        return Buffer(Mapping(AttachRequest(expanduser(path), mode), growable=True))
+        return Buffer(Mapping(AttachRequest(expanded(path), mode), growable=True))
 
 
 class Buffer:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ._frameworks import VIEWS, FrameworkName
-from ._mapping import Mapping, naming
+from ._mapping import Mapping, expanded, naming
 from ._protocol import AttachRequest, Mode
 from ._safetensors import Entry, FormatError, Header
 from ._shards import find_shards
@@ -29,7 +29,7 @@ def load(
     if framework not in VIEWS:
         raise ValueError(f"framework is one of {tuple(VIEWS)}, not {framework!r}")
     tensors: dict[str, Any] = {}
-    promised = find_shards(Path(path).expanduser())
+    promised = find_shards(Path(expanded(path)))
     with ExitStack() as opened:
         for shard in _one_ahead(_Shard(file, mode, opened) for file in promised):
             with _blaming(shard.path):

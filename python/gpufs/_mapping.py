@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from os import PathLike, fspath
+from os.path import expanduser
 
 from ._device import Device
 from ._host import Host
@@ -75,6 +76,11 @@ def _device(name: str) -> Device:
     from ._cuda import GPU
 
     return GPU(name)
+
+
+def expanded(path: str | PathLike[str]) -> str:
+    """Expand a leading ~ as the shell would. Path.expanduser refuses a file whose name starts with one."""
+    return expanduser(path)  # noqa: PTH111
 
 
 @contextmanager

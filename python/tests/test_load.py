@@ -74,6 +74,8 @@ def test_a_tilde_is_the_home_directory(file, monkeypatch):
     assert list(gpufs.load(f"~/{file.name}")) == ["w"]
     with gpufs.attach(f"~/{file.name}") as buffer:
         assert buffer.size == file.stat().st_size
+    monkeypatch.chdir(file.parent)
+    assert list(gpufs.load(file.rename("~no-such-user"))) == ["w"]
 
 
 def test_packed_types(file):
