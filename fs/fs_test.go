@@ -32,6 +32,8 @@ type rig struct {
 	dev  *devicetest.Hostile
 	loop *Loop
 
+	notifications atomic.Int32
+
 	mu     sync.Mutex
 	counts map[string]int
 	before func(fuse.Request)
@@ -44,7 +46,10 @@ func newRig(t *testing.T, adjust func(*Identity)) *rig {
 	connection, err := Mount(dir, false)
 	require.NoError(t, err)
 	adjust(&connection.Identity)
-	kernel, err := connection.Open(Succession{Notify: connection.Notify})
+	kernel, err := connection.Open(Succession{Notify: func(message []byte) {
+		r.notifications.Add(1)
+		connection.Notify(message)
+	}})
 	require.NoError(t, err)
 
 	names, log := tree.New(100), logrus.New()
@@ -175,6 +180,29 @@ func TestDirectAndCachedHandlesAgree(t *testing.T) {
 		seen := make([]byte, 3)
 		transfer(seen, mapped[:3])
 		require.Equal(t, "mDm", string(seen))
+	})
+}
+
+func TestWritersKeepTheCacheRightOnlyWhileItHasReaders(t *testing.T) {
+	eachKernel(t, func(t *testing.T, r *rig) {
+		writer := r.open("f", unix.O_WRONLY)
+		writeIsQuiet := func(data string) bool {
+			before := r.notifications.Load()
+			r.write(writer, data, 0)
+			return r.notifications.Load() == before
+		}
+		for range 2 {
+			require.True(t, writeIsQuiet("old"))
+			reader, err := unix.Open(filepath.Join(r.dir, "f"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			require.NoError(t, err)
+			assert.Equal(t, "old", r.read(reader, 3, 0))
+			assert.False(t, writeIsQuiet("new"))
+			assert.Equal(t, "new", r.read(reader, 3, 0))
+			require.NoError(t, unix.Close(reader))
+			// The kernel does not wait for the release.
+			require.Eventually(t, func() bool { return writeIsQuiet("new") }, 30*time.Second, time.Millisecond)
+			r.open("f", unix.O_WRONLY) // waits until the release is over
+		}
 	})
 }
 

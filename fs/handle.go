@@ -23,11 +23,13 @@ func (h handle) writable() bool     { return h&1 != 0 }
 type openFile struct {
 	*content.File
 	handles int // of this generation; guarded by openFiles.mu
-	// cached is set once the kernel may have pages of the file, which direct I/O must then keep right.
+	// readers are those of them that can bring pages into the cache; guarded by closing.
+	readers int
+	// cached is set while the kernel may have pages of the file, which direct I/O must then keep right.
 	cached atomic.Bool
 	// resized is set once the kernel may be wrong about the size, and so misplace an append.
 	resized atomic.Bool
-	// closing is held while the last close drops those pages, and keeps a new open from adding any.
+	// closing is held while the last reader's close drops those pages, and keeps a new open from adding any.
 	closing sync.Mutex
 }
 
@@ -85,6 +87,9 @@ func (s *Server) replyOpen(h *fuse.Header, body []byte, attr *tree.Attr, flags f
 		response = 0
 		file.cached.Store(true)
 	}
+	if !flags.IsWriteOnly() {
+		file.readers++
+	}
 	if flags.IsReadOnly() {
 		opened, response = opened&^1, response|noFlush
 	}
@@ -112,7 +117,8 @@ func (s *Server) create(r *fuse.CreateRequest) error {
 	return s.replyOpen(&r.Header, entryOut(&attr), &attr, r.Flags)
 }
 
-// release drops the file's pages with its last handle, so that its data lives on the GPU only.
+// release drops the file's pages with its last reader, so that its data lives on the GPU only, and
+// writers need not keep a cache right that nobody uses.
 func (s *Server) release(r *fuse.ReleaseRequest) {
 	if r.Respond(); r.Dir {
 		return
@@ -128,13 +134,20 @@ func (s *Server) release(r *fuse.ReleaseRequest) {
 	}
 	file.closing.Lock()
 	defer file.closing.Unlock()
-	switch {
-	case s.opens.leave(file, closed) > 0:
-	case id <= s.Inherited:
-		go s.DropPages(id)
-	case file.cached.Load():
+	if !r.Flags.IsWriteOnly() {
+		file.readers -= closed
+	}
+	switch unused := s.opens.leave(file, closed) == 0; {
+	case id <= s.Inherited: // it may have readers that were never counted
+		if unused {
+			go s.DropPages(id)
+		}
+	case file.readers > 0 || !file.cached.Swap(false):
+	case unused:
 		// With no handle there is no request that this could wait for.
 		_ = s.conn.InvalidateNode(r.Node, 0, 0)
+	default:
+		s.dropRange(id, 0, 0)
 	}
 	s.opens.forgetUnused(id, file)
 }
