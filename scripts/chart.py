@@ -8,7 +8,7 @@ import sys
 from html import escape
 from pathlib import Path
 
-LABELS, BARS, ROW, TOP = 300, 420, 22, 44
+LABELS, BARS, ROW, TOP = 350, 420, 22, 44
 STYLE = "text{font:12px sans-serif;fill:#222} .title{font-weight:bold} line{stroke:#555;stroke-dasharray:3}"
 
 
