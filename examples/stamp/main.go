@@ -8,14 +8,13 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"syscall"
 
 	"gpufs/client"
 	"gpufs/device"
 )
 
 func main() {
-	if len(os.Args) != 3 || os.Args[2] == "" {
+	if len(os.Args) != 3 {
 		log.Fatal("usage: stamp FILE TEXT")
 	}
 	if err := stamp(os.Args[1], os.Args[2]); err != nil {
@@ -34,24 +33,9 @@ func stamp(path, text string) (err error) {
 		return errors.New("the text is longer than the file")
 	}
 
-	return upload(buffer.Device(), buffer.Ptr(), text) // a real program would launch its kernels here
-}
-
-func upload(dev device.Device, to device.Ptr, text string) (err error) {
-	// A stream copies from pinned memory, which must lie outside the Go heap.
-	memory, err := syscall.Mmap(-1, 0, len(text), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANONYMOUS)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, syscall.Munmap(memory)) }()
-	if err := dev.Pin(memory); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, dev.Unpin(memory)) }()
-	stream, err := dev.NewStream()
-	if err != nil {
-		return err
-	}
-	copy(memory, text)
-	return errors.Join(stream.Upload(to, memory), stream.Sync(), stream.Close())
+	// A real program would launch its kernels here.
+	return device.Transfer(buffer.Device(), len(text), func(stream device.Stream, pinned []byte) error {
+		copy(pinned, text)
+		return errors.Join(stream.Upload(buffer.Ptr(), pinned), stream.Sync())
+	})
 }

@@ -3,8 +3,6 @@ package load
 import (
 	"errors"
 
-	"golang.org/x/sys/unix"
-
 	"gpufs/client"
 	"gpufs/device"
 )
@@ -58,7 +56,7 @@ func Expect(buffer *client.Buffer, want []byte) error {
 // Download reads all of a buffer through its pointer.
 func Download(buffer *client.Buffer) ([]byte, error) {
 	data := make([]byte, buffer.Size())
-	return data, transfer(buffer.Device(), data, func(stream device.Stream, pinned []byte) error {
+	return data, device.Transfer(buffer.Device(), len(data), func(stream device.Stream, pinned []byte) error {
 		defer copy(data, pinned)
 		return errors.Join(stream.Download(pinned, buffer.Ptr()), stream.Sync())
 	})
@@ -66,29 +64,8 @@ func Download(buffer *client.Buffer) ([]byte, error) {
 
 // Upload writes through a buffer's pointer, and waits for that.
 func Upload(buffer *client.Buffer, offset int, data []byte) error {
-	return transfer(buffer.Device(), data, func(stream device.Stream, pinned []byte) error {
+	return device.Transfer(buffer.Device(), len(data), func(stream device.Stream, pinned []byte) error {
 		copy(pinned, data)
 		return errors.Join(stream.Upload(buffer.Ptr().Add(int64(offset)), pinned), stream.Sync())
 	})
-}
-
-// transfer lends a stream, and pinned memory as long as some data.
-func transfer(dev device.Device, data []byte, use func(device.Stream, []byte) error) (err error) {
-	if len(data) == 0 {
-		return nil
-	}
-	memory, err := unix.Mmap(-1, 0, len(data), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, unix.Munmap(memory)) }()
-	if err := dev.Pin(memory); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, dev.Unpin(memory)) }()
-	stream, err := dev.NewStream()
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(stream, memory), stream.Close())
 }
