@@ -70,16 +70,12 @@ func managedGroup(s *suite) error {
 func managedStreams(s *suite, um, vmm *mount) {
 	rows := newStream(s, um)
 	work := rows.pass(bytesize.MiB)
-	dataIn := s.dataFiles(rows.size)
 	row := func(verb string, measure func(dir string) samples) {
 		s.add(fmt.Sprintf("%s um in blocks of 1MiB, %s", verb, bytesize.Format(rows.size)), gigabytesPerSecond,
 			measure(um.dir).median(), measure(vmm.dir).median().as("vmm"))
 	}
 	row("write", func(dir string) samples { return rows.newFiles(dir, work.write) })
-	row("read", func(dir string) samples {
-		path, err := dataIn(dir)
-		return rows.coldReads(path, work.read).spoiledBy(err)
-	})
+	row("read", func(dir string) samples { return rows.coldReads(dir, work.read) })
 }
 
 func (m managed) row(work string, ours figure, baselines ...figure) {

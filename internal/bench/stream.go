@@ -29,8 +29,9 @@ var blocks = []struct {
 // stream is the sequential rows on one mount.
 type stream struct {
 	*suite
-	on   *mount
-	size int64
+	on     *mount
+	size   int64
+	dataIn dataFile
 }
 
 func streamGroup(s *suite) error {
@@ -41,14 +42,14 @@ func streamGroup(s *suite) error {
 	rows := newStream(s, m)
 	rows.writes()
 	err = rows.copyIn()
-	dataIn := s.dataFiles(rows.size)
-	rows.reads(dataIn)
-	rows.readWriteReads(dataIn)
+	rows.reads()
+	rows.readWriteReads()
 	return err
 }
 
 func newStream(s *suite, m *mount) stream {
-	return stream{s, m, fit(pick(s, 256*bytesize.MiB, 8*bytesize.MiB), s.dirs(m)...)}
+	size := fit(pick(s, 256*bytesize.MiB, 8*bytesize.MiB), s.dirs(m)...)
+	return stream{s, m, size, s.dataFiles(size)}
 }
 
 func (s stream) row(work string, measure func(dir string) samples) {
@@ -106,39 +107,36 @@ func (s stream) newFiles(dir string, write writer) samples {
 // reader reads a file in one way, and returns how many bytes it got through.
 type reader func(ctx context.Context, path string, inspect inspector) (int64, error)
 
-func (s stream) readRow(dataIn dataFile, work string, read reader) {
-	s.row(work, func(dir string) samples {
-		path, err := dataIn(dir)
-		if err != nil {
-			return samples{err: err}
-		}
-		return s.coldReads(path, read)
-	})
+func (s stream) readRow(work string, read reader) {
+	s.row(work, func(dir string) samples { return s.coldReads(dir, read) })
 }
 
-func (s stream) reads(dataIn dataFile) {
-	row := func(work string, read reader) { s.readRow(dataIn, work, read) }
+func (s stream) reads() {
 	for _, block := range blocks {
-		row("read in blocks of "+block.name, s.pass(block.size).read)
+		s.readRow("read in blocks of "+block.name, s.pass(block.size).read)
 	}
-	row(fmt.Sprintf("read by %d readers at once", readers), s.readInParallel)
-	row("read through mmap", s.pass(usualBlock).readMapped)
-	row("cat out", func(ctx context.Context, path string, _ inspector) (int64, error) {
+	s.readRow(fmt.Sprintf("read by %d readers at once", readers), s.readInParallel)
+	s.readRow("read through mmap", s.pass(usualBlock).readMapped)
+	s.readRow("cat out", func(ctx context.Context, path string, _ inspector) (int64, error) {
 		return s.size, command(ctx, "cat", path)
 	})
 }
 
 // readWriteReads bypass the page cache on gpufs, and use it on the others.
-func (s stream) readWriteReads(dataIn dataFile) {
+func (s stream) readWriteReads() {
 	for _, block := range blocks {
 		work := s.pass(block.size)
 		work.readFlags = unix.O_RDWR
-		s.readRow(dataIn, "read a read-write handle in blocks of "+block.name, work.read)
+		s.readRow("read a read-write handle in blocks of "+block.name, work.read)
 	}
 }
 
 // coldReads checks the data on one untimed pass, and then times the others.
-func (s stream) coldReads(path string, read reader) samples {
+func (s stream) coldReads(dir string, read reader) samples {
+	path, err := s.dataIn(dir)
+	if err != nil {
+		return samples{err: err}
+	}
 	cold := func(inspect inspector) (float64, error) {
 		if err := evict(path); err != nil {
 			return 0, err

@@ -19,8 +19,7 @@ func userGroup(s *suite) error {
 	if err := resetReadAhead(m.root); err != nil {
 		return err
 	}
-	rows := newStream(s, m)
-	rows.reads(s.dataFiles(rows.size))
+	newStream(s, m).reads()
 	return nil
 }
 
