@@ -20,7 +20,12 @@ func (s *Server) read(r *fuse.ReadRequest) error {
 	} else if !s.MapsDirect && file.cached.Load() {
 		s.dropRange(idOf(r), r.Offset, r.Size) // an older kernel does not write mapped pages back first
 	}
-	return file.Read(r.Offset, r.Size, func(data []byte) { s.reply(&r.Header, data) })
+	return file.Read(r.Offset, r.Size, func(data []byte) {
+		if !isDirect(r) {
+			file.overtaking.reread(r.Offset, r.Size)
+		}
+		s.reply(&r.Header, data)
+	})
 }
 
 func (s *Server) write(r *fuse.WriteRequest) error {
@@ -46,22 +51,28 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 
 	// munmap waits for writeback, but sends no flush after it.
 	durable := writeback || r.FileFlags&unix.O_DSYNC != 0
-	body, answered := append32(nil, uint32(len(r.Data)), 0), false
+	body, overtook := append32(nil, uint32(len(r.Data)), 0), false
 	err = file.Write(r.Offset, r.Data, func() {
-		if answered = !durable && !staleCache(); answered {
+		switch overtook = staleCache(); {
+		case writeback:
+			file.overtaking.patch(r.Offset, r.Data)
+		case overtook:
+			file.overtaking.begin(r.Offset, r.Data)
+		case !durable:
 			s.answer(&r.Header, body)
 		}
 	})
+	if overtook {
+		s.dropRange(id, r.Offset, len(r.Data))
+		file.overtaking.end()
+	}
 	if err == nil && durable {
 		err = file.Sync()
 	}
 	if err != nil {
 		return err
 	}
-	if !answered {
-		if staleCache() {
-			s.dropRange(id, r.Offset, len(r.Data))
-		}
+	if durable || overtook {
 		s.answer(&r.Header, body)
 	}
 	recycle(&r.Header)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -37,17 +38,19 @@ type rig struct {
 	mu     sync.Mutex
 	counts map[string]int
 	before func(fuse.Request)
+
+	beforeNotification map[int32]func()
 }
 
 func newRig(t *testing.T, adjust func(*Identity)) *rig {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
-	r := &rig{t: t, dir: dir, dev: devicetest.NewHostile(host.New(256 << 20)), counts: map[string]int{}}
+	r := &rig{t: t, dir: dir, dev: devicetest.NewHostile(host.New(256 << 20)), counts: map[string]int{}, beforeNotification: map[int32]func(){}}
 	connection, err := Mount(dir, false)
 	require.NoError(t, err)
 	adjust(&connection.Identity)
 	kernel, err := connection.Open(Succession{Notify: func(message []byte) {
-		r.notifications.Add(1)
+		r.aboutToNotify()
 		connection.Notify(message)
 	}})
 	require.NoError(t, err)
@@ -115,6 +118,41 @@ func (r *rig) read(fd, size int, offset int64) string {
 	return string(data[:n])
 }
 
+func (r *rig) mmap(name string, size int) []byte {
+	mapped, err := unix.Mmap(r.open(name, unix.O_RDWR), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { require.NoError(r.t, unix.Munmap(mapped)) })
+	return mapped
+}
+
+// transfer has the kernel touch a mapping, because a fault in Go code would stall the collector, and so the server.
+func (r *rig) transfer(to, from []byte) {
+	pipe := make([]int, 2)
+	assert.NoError(r.t, unix.Pipe2(pipe, unix.O_CLOEXEC))
+	defer unix.Close(pipe[0])
+	defer unix.Close(pipe[1])
+	_, err := unix.Write(pipe[1], from)
+	assert.NoError(r.t, err)
+	_, err = unix.Read(pipe[0], to)
+	assert.NoError(r.t, err)
+}
+
+// atNotification runs something once, ahead of a later notification: 1 is the next.
+func (r *rig) atNotification(number int32, do func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.beforeNotification[r.notifications.Load()+number] = do
+}
+
+func (r *rig) aboutToNotify() {
+	r.mu.Lock()
+	before := r.beforeNotification[r.notifications.Add(1)]
+	r.mu.Unlock()
+	if before != nil {
+		before()
+	}
+}
+
 func eachKernel(t *testing.T, test func(*testing.T, *rig)) {
 	t.Run("this kernel", func(t *testing.T) { test(t, newRig(t, thisKernel)) })
 	t.Run("the policy for kernels before 6.6", func(t *testing.T) {
@@ -155,32 +193,43 @@ func TestDirectAndCachedHandlesAgree(t *testing.T) {
 		direct := r.open("f", unix.O_RDWR|unix.O_DIRECT)
 		r.write(direct, string(bytes.Repeat([]byte("a"), 8192)), 0)
 		cached := r.open("f", unix.O_RDONLY)
-		mapped, err := unix.Mmap(r.open("f", unix.O_RDWR), 0, 8192, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-		require.NoError(t, err)
-		defer func() { require.NoError(t, unix.Munmap(mapped)) }()
-		// The kernel touches the mapping, because a fault in Go code would stall the collector, and so the server.
-		pipe := make([]int, 2)
-		require.NoError(t, unix.Pipe2(pipe, unix.O_CLOEXEC))
-		defer unix.Close(pipe[0])
-		defer unix.Close(pipe[1])
-		transfer := func(to, from []byte) {
-			_, err := unix.Write(pipe[1], from)
-			require.NoError(t, err)
-			_, err = unix.Read(pipe[0], to)
-			require.NoError(t, err)
-		}
+		mapped := r.mmap("f", 8192)
 
 		require.Equal(t, "aaa", r.read(cached, 3, 0))
-		transfer(mapped[:1], []byte("m"))
+		r.transfer(mapped[:1], []byte("m"))
 		r.write(direct, "d", 1)
 		require.Equal(t, "mda", r.read(cached, 3, 0))
-		transfer(mapped[2:3], []byte("m"))
+		r.transfer(mapped[2:3], []byte("m"))
 		require.Equal(t, "mdm", r.read(direct, 3, 0))
 		r.write(direct, "D", 1)
 		seen := make([]byte, 3)
-		transfer(seen, mapped[:3])
+		r.transfer(seen, mapped[:3])
 		require.Equal(t, "mDm", string(seen))
 	})
+}
+
+func TestAMappingThatRacesADirectWriteLosesNeither(t *testing.T) {
+	r := newRig(t, thisKernel)
+	if !r.MapsDirect {
+		t.Skip("this kernel's policy drops the pages before the write too")
+	}
+	const page = 4096
+	fd := r.open("f", unix.O_RDWR)
+	r.write(fd, strings.Repeat(".", 3*page), 0)
+	mapped := r.mmap("f", 3*page)
+	require.NoError(t, unix.Madvise(mapped, unix.MADV_RANDOM))
+
+	// The first page is fetched before the write lands, and the second after.
+	r.mu.Lock()
+	r.before = func(request fuse.Request) {
+		if write, ok := request.(*fuse.WriteRequest); ok && write.Flags&fuse.WriteCache == 0 {
+			r.transfer(mapped[page-4:page-3], []byte("m"))
+		}
+	}
+	r.mu.Unlock()
+	r.atNotification(1, func() { r.transfer(mapped[page+1:page+2], []byte("M")) })
+	r.write(fd, "wwwww", page-2)
+	assert.Equal(t, "m.wwwMw.", r.read(fd, 8, page-4))
 }
 
 func TestWritersKeepTheCacheRightOnlyWhileItHasReaders(t *testing.T) {

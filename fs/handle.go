@@ -27,6 +27,8 @@ type openFile struct {
 	readers int
 	// cached is set while the kernel may have pages of the file, which direct I/O must then keep right.
 	cached atomic.Bool
+	// overtaking is the direct write whose range is being dropped from that cache.
+	overtaking overtakingWrite
 	// resized is set once the kernel may be wrong about the size, and so misplace an append.
 	resized atomic.Bool
 	// closing is held while the last reader's close drops those pages, and keeps a new open from adding any.

@@ -50,6 +50,7 @@ func (f *File) Read(offset int64, size int, deliver func([]byte)) error {
 
 // Write calls accepted as soon as the write is certain, so that the caller can go on while the data is
 // copied. Later reads see it. If it never reaches the device, everything later on the file fails.
+// accepted runs under the lease and, unless the file was empty, may still change the data.
 func (f *File) Write(offset int64, data []byte, accepted func()) error {
 	if err := f.lease(write); err != nil {
 		return err
