@@ -142,14 +142,10 @@ func (s *Server) release(r *fuse.ReleaseRequest) {
 	switch unused := s.opens.leave(file, closed) == 0; {
 	case id <= s.Inherited: // it may have readers that were never counted
 		if unused {
-			go s.DropPages(id)
+			go s.evict(id, true)
 		}
-	case file.readers > 0 || !file.cached.Swap(false):
-	case unused:
-		// With no handle there is no request that this could wait for.
-		_ = s.conn.InvalidateNode(r.Node, 0, 0)
-	default:
-		s.dropRange(id, 0, 0)
+	case file.readers == 0 && file.cached.Swap(false):
+		s.evict(id, !unused)
 	}
 	s.opens.forgetUnused(id, file)
 }

@@ -4,7 +4,9 @@ package fs
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"bazil.org/fuse"
 	"golang.org/x/sys/unix"
@@ -19,6 +21,8 @@ type Kernel struct {
 	opens openFiles
 	// notifying counts the notifications under way, each of which may wait for a request.
 	notifying atomic.Int32
+	// evictions has a channel for each inode that evict is at, which is closed when it is done.
+	evictions sync.Map
 	Identity
 	Succession
 }
@@ -52,8 +56,33 @@ func (c *Connection) Notify(message []byte) { _, _ = unix.Write(int(c.File.Fd())
 func (k *Kernel) Close() error { return k.conn.Close() }
 
 // DropAttributes implements volume.Kernel.
-func (k *Kernel) DropAttributes(id tree.ID) (known bool) {
+func (k *Kernel) DropAttributes(id tree.ID) { _ = k.conn.InvalidateNode(fuse.NodeID(id), -1, 0) }
+
+// evictPatience outlasts the eviction of any cached file, unless that is waiting for the one who asks.
+const evictPatience = 5 * time.Second
+
+// Has implements volume.Kernel. An eviction holds its inode, though nobody is using the file.
+func (k *Kernel) Has(id tree.ID) bool {
+	if done, ok := k.evictions.Load(id); ok {
+		select {
+		case <-done.(chan struct{}):
+		case <-time.After(evictPatience):
+		}
+	}
 	return !errors.Is(k.conn.InvalidateNode(fuse.NodeID(id), -1, 0), fuse.ErrNotCached)
+}
+
+// evict drops the pages of a file whose readers have closed it.
+func (k *Kernel) evict(id tree.ID, mayHaveHandles bool) {
+	done := make(chan struct{})
+	k.evictions.Store(id, done)
+	defer close(done)
+	defer k.evictions.CompareAndDelete(id, done)
+	if mayHaveHandles {
+		k.dropRange(id, 0, 0)
+	} else { // with no handle there is no request that this could wait for
+		_ = k.conn.InvalidateNode(fuse.NodeID(id), 0, 0)
+	}
 }
 
 // DropPages implements volume.Kernel.

@@ -25,6 +25,7 @@ func TestSpace(t *testing.T) {
 		slackReturnsAfterTheLastClose,
 		shrinkingGivesMemoryBack,
 		unlinkedFileCountsUntilClosed,
+		fileThatWasJustReadMakesWayAtOnce,
 		whatDoesNotFitChangesNothing,
 		writingUntilFullLosesNothing,
 		fullMountStillOverwritesShrinksAndRemoves,
@@ -112,6 +113,15 @@ func unlinkedFileCountsUntilClosed(t *testing.T, m *mounttest.Mount) {
 	assert.EqualValues(t, 8*MiB, m.Space().Used)
 	require.NoError(t, file.Close())
 	m.AwaitUsed(t, 0)
+}
+
+func fileThatWasJustReadMakesWayAtOnce(t *testing.T, _ *mounttest.Mount) {
+	const size = smallMount * 3 / 4
+	for range 5 {
+		putZeros(t, "f", size)
+		sh(t, "cat f >/dev/null") // whose close starts to drop the pages
+		require.NoError(t, os.Remove("f"))
+	}
 }
 
 func whatDoesNotFitChangesNothing(t *testing.T, m *mounttest.Mount) {

@@ -55,7 +55,7 @@ func (v *Volume) unheld(id tree.ID) bool {
 }
 
 func (v *Volume) reap(id tree.ID) {
-	if v.unheld(id) && !v.kernel.DropAttributes(id) && v.forget(id) {
+	if v.unheld(id) && !v.kernel.Has(id) && v.forget(id) {
 		v.Store.Remove(uint64(id))
 	}
 }

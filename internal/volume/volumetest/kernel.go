@@ -23,7 +23,10 @@ func (k *Kernel) Know(id tree.ID, known bool) {
 }
 
 // DropAttributes implements volume.Kernel.
-func (k *Kernel) DropAttributes(id tree.ID) bool {
+func (*Kernel) DropAttributes(tree.ID) {}
+
+// Has implements volume.Kernel.
+func (k *Kernel) Has(id tree.ID) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.known[id]
