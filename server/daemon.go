@@ -26,13 +26,16 @@ func RunDaemon(dir string, dev device.Device, options Options, ward Ward, stop <
 	if err != nil {
 		return err
 	}
-	s, err := start(dir, dev, options, ward, kept)
+	s, err := open(dir, dev, options, ward, kept)
 	if err != nil {
 		return err
 	}
 	s.volume.Reap()
 	ward.Ready()
 	s.volume.Store.TakeBack() // only now, since a daemon that failed to start would take um files with it
+	if err := s.start(); err != nil {
+		return err
+	}
 	orphaned := ward.Gone()
 	for {
 		select {

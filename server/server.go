@@ -31,6 +31,7 @@ type Server struct {
 	dir        string
 	log        logrus.FieldLogger
 	keeper     memory.Keeper
+	doubt      journal.Doubt
 	connection *fs.Connection
 	kernel     *fs.Kernel
 	volume     *volume.Volume
@@ -47,7 +48,10 @@ func Mount(dir string, dev device.Device, options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := start(dir, dev, options, nil, nil)
+	s, err := open(dir, dev, options, nil, nil)
+	if err == nil {
+		err = s.start()
+	}
 	if err == nil {
 		err = s.refusePolling()
 	}
@@ -57,9 +61,9 @@ func Mount(dir string, dev device.Device, options Options) (*Server, error) {
 	return s, nil
 }
 
-// start mounts, or takes over the mount among the kept descriptors. A supervised daemon has a ward.
+// open mounts, or takes over the mount among the kept descriptors. A supervised daemon has a ward.
 // Even after an error there is a server, which holds whatever was set up.
-func start(dir string, dev device.Device, options Options, ward Ward, kept map[string]*os.File) (*Server, error) {
+func open(dir string, dev device.Device, options Options, ward Ward, kept map[string]*os.File) (*Server, error) {
 	s := &Server{dir: dir, log: cmp.Or[logrus.FieldLogger](options.Log, logrus.StandardLogger()), keeper: memory.NoKeeper{}}
 	s.close = sync.OnceValue(s.shutDown)
 	if ward != nil {
@@ -78,7 +82,7 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 			return s, fmt.Errorf("--metrics-addr %q: %w; give a free HOST:PORT", options.MetricsAddr, err)
 		}
 	}
-	names, doubt, err := s.openTree(options, ward != nil, kept)
+	names, err := s.openTree(options, ward != nil, kept)
 	if err != nil {
 		return s, err
 	}
@@ -106,18 +110,23 @@ func start(dir string, dev device.Device, options Options, ward Ward, kept map[s
 		return s, err
 	}
 	s.edge = fs.NewServer(s.kernel, s.volume)
+	return s, nil
+}
+
+// start serves for the first time. Until then, calls wait.
+func (s *Server) start() error {
 	if err := s.serve(); err != nil {
-		return s, err
+		return err
 	}
 	if s.metrics != nil {
 		s.metrics.Serve(metrics.Mount{Volume: s.volume, Attachments: s.control.Attachments})
 	}
-	go s.clearDoubt(doubt)
-	return s, nil
+	go s.clearDoubt()
+	return nil
 }
 
 // openTree replays the records that an earlier daemon left, or makes a root.
-func (s *Server) openTree(options Options, journaled bool, kept map[string]*os.File) (*tree.Tree, journal.Doubt, error) {
+func (s *Server) openTree(options Options, journaled bool, kept map[string]*os.File) (*tree.Tree, error) {
 	names := tree.New(options.maxFiles())
 	resumed, doubt, err := journal.Resume(names, s.keeper, kept)
 	if err == nil && resumed == nil {
@@ -132,7 +141,8 @@ func (s *Server) openTree(options Options, journaled bool, kept map[string]*os.F
 	if err == nil {
 		_, err = names.Apply(tree.Begin{Generation: names.Generation() + 1})
 	}
-	return names, doubt, err
+	s.doubt = doubt
+	return names, err
 }
 
 func (s *Server) connect(options Options, ward Ward, kept map[string]*os.File, names *tree.Tree) (err error) {
@@ -191,12 +201,12 @@ func (s *Server) pause(patience time.Duration) error {
 }
 
 // clearDoubt tells the kernel of changes that the last daemon made but died before acknowledging.
-func (s *Server) clearDoubt(doubt journal.Doubt) {
-	for _, name := range doubt.Names {
+func (s *Server) clearDoubt() {
+	for _, name := range s.doubt.Names {
 		s.kernel.DropName(name.Parent, name.Name)
 		s.kernel.DropAttributes(name.Parent)
 	}
-	for _, id := range doubt.Inodes {
+	for _, id := range s.doubt.Inodes {
 		s.kernel.DropAttributes(id)
 	}
 }

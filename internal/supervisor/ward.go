@@ -104,7 +104,7 @@ func (w *Ward) Notify(notification []byte) bool {
 	return w.tell(message{Op: opNotify, Data: notification})
 }
 
-// Ready reports that the mount is being served.
+// Ready reports that the daemon has taken the mount over.
 func (w *Ward) Ready() { w.tell(message{Op: opReady}) }
 
 // Finish reports why the daemon is about to exit: a failure, or with nil the end of the mount.

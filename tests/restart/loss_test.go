@@ -2,8 +2,10 @@ package restart
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -65,6 +67,35 @@ func TestARestartKeepsUnsyncedWritesAndManagedFiles(t *testing.T) {
 }
 
 // assertLost checks that a file keeps its name and size, gives EIO, and says why.
+func TestManagedFilesKeepTheirRoomAcrossARestart(t *testing.T) {
+	mounttest.EachOf(t, mounttest.UMKinds, keepTheirRoom)
+}
+
+func keepTheirRoom(t *testing.T, kind mounttest.Kind) {
+	m := kind.Mount(t, "--size", "128M")
+	data := noise(3, 8*MiB)
+	for i := range 15 {
+		put(t, m.Path(fmt.Sprint(i)), data)
+	}
+	rival, restarted := open(t, m.Path("rival"), os.O_WRONLY|os.O_CREATE), make(chan struct{})
+	var claiming sync.WaitGroup
+	claiming.Go(func() {
+		for assert.ErrorIs(t, rival.Truncate(16*MiB), unix.ENOSPC) {
+			select {
+			case <-restarted:
+				return
+			default:
+			}
+		}
+	})
+	defer claiming.Wait()
+	defer close(restarted)
+	restart(t, m)
+	for i := range 15 {
+		requireFile(t, m.Path(fmt.Sprint(i)), data)
+	}
+}
+
 func assertLost(t *testing.T, m *mounttest.Mount, name string, size int, why string) {
 	t.Helper()
 	assert.EqualValues(t, size, statAll(t, m.Dir)[m.Path(name)].Size)
