@@ -20,6 +20,9 @@ func (s *Server) read(r *fuse.ReadRequest) error {
 	} else if !s.MapsDirect && file.cached.Load() {
 		s.dropRange(idOf(r), r.Offset, r.Size) // an older kernel does not write mapped pages back first
 	}
+	if s.readsAheadOfTheEnd(r, file) {
+		return errPastTheEnd
+	}
 	return file.Read(r.Offset, r.Size, func(data []byte) {
 		if !isDirect(r) {
 			file.overtaking.reread(r.Offset, r.Size)
@@ -41,8 +44,8 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 	if err != nil {
 		return err
 	}
-	if r.FileFlags&unix.O_APPEND != 0 && !writeback && file.resized.Load() {
-		r.Offset = s.sizeOf(id)
+	if r.FileFlags&unix.O_APPEND != 0 && !writeback {
+		r.Offset = s.appendOffset(id, file, r.Offset)
 	}
 	staleCache := func() bool { return direct && file.cached.Load() }
 	if !s.MapsDirect && staleCache() {

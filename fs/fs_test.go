@@ -323,6 +323,25 @@ func TestOpenHandlesFollowAResizingAttribute(t *testing.T) {
 	})
 }
 
+func TestACachedReaderStopsWhereAnAttributeCutTheFile(t *testing.T) {
+	const before, rows = 8 << 20, 6027
+	r := newRig(t, thisKernel)
+	// The request that holds the new end is answered last.
+	r.mu.Lock()
+	r.before = func(request fuse.Request) {
+		if read, ok := request.(*fuse.ReadRequest); ok && read.Offset < rows*256 {
+			time.Sleep(10 * stallAfter)
+		}
+	}
+	r.mu.Unlock()
+	for _, from := range []int64{0, rows*256 - 5000, before / 2} {
+		require.NoError(t, unix.Ftruncate(r.open("f", unix.O_WRONLY), before))
+		reader := r.open("f", unix.O_RDONLY)
+		require.NoError(t, unix.Fsetxattr(reader, "user.gpufs.matrix", fmt.Appendf(nil, "%dx256", rows), 0))
+		assert.EqualValues(t, max(0, rows*256-from), len(r.read(reader, before/2, from)), "from %d", from)
+	}
+}
+
 func TestSlowRequestsCannotKeepALoopFromStopping(t *testing.T) {
 	r := newRig(t, thisKernel)
 	fd := r.open("f", unix.O_RDWR)

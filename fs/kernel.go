@@ -94,24 +94,10 @@ func (k *Kernel) DropPages(id tree.ID) {
 	}
 }
 
-// Resized implements volume.Kernel.
-func (k *Kernel) Resized(id tree.ID) {
-	if file := k.opens.find(id); file != nil {
-		file.resized.Store(true)
-	}
-}
-
 // dropRange takes size 0 for all.
 func (k *Kernel) dropRange(id tree.ID, offset int64, size int) {
 	const invalidateInode = 2
 	k.notify(invalidateInode, append64(nil, uint64(id), uint64(offset), uint64(size)))
-}
-
-// raiseSize stores a grown file's last byte, a zero, which is the only way to tell the kernel a size.
-func (k *Kernel) raiseSize(id tree.ID, size int64) {
-	const store = 4
-	k.notify(store, append(append32(append64(nil, uint64(id), uint64(size-1)), 1, 0), 0))
-	k.dropRange(id, size-1, 1)
 }
 
 // DropName makes the kernel look a name up again. It waits for requests in that directory.

@@ -135,11 +135,6 @@ func (s *Server) setxattr(r *fuse.SetxattrRequest) error {
 	return s.done(&r.Header, err)
 }
 
-func (s *Server) sizeOf(id tree.ID) int64 {
-	node, _ := s.volume.Tree.Inode(id) // the kernel has it, so it exists
-	return node.Size
-}
-
 func (s *Server) listxattr(r *fuse.ListxattrRequest) error {
 	names, err := s.volume.ListXattrs(idOf(r))
 	return s.replyXattr(&r.Header, r.Size, strings.Join(append(names, ""), "\x00"), err)

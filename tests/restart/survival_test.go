@@ -99,6 +99,17 @@ func TestOpenFilesCarryOn(t *testing.T) {
 	})
 }
 
+func TestAnAppendFollowsAShrinkByAnEarlierDaemon(t *testing.T) {
+	eitherWay(t, func(t *testing.T, m *mounttest.Mount, replaceDaemon func()) {
+		put(t, m.Path("f"), large)
+		file := open(t, m.Path("f"), os.O_WRONLY|os.O_APPEND)
+		set(t, m.Path("f"), "gpufs.matrix", "4x256")
+		replaceDaemon()
+		require.NoError(t, errorOf(file.Write(small)))
+		requireFile(t, m.Path("f"), slices.Concat(large[:4*256], small))
+	})
+}
+
 func TestWorkingDirectoriesAndBindMountsCarryOn(t *testing.T) {
 	eitherWay(t, func(t *testing.T, m *mounttest.Mount, replaceDaemon func()) {
 		require.NoError(t, os.Mkdir(m.Path("dir"), 0o755))
