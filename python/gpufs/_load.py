@@ -16,6 +16,7 @@ from ._span import Span
 
 _FAST = 16  # below this alignment a matmul takes several times as long, and JAX refuses the pointer
 _BEST = 256  # what the daemon aligns an offset to
+_ONE_VARIANT = "if they are variants of one model, load the one that you want"
 
 
 def load(
@@ -37,7 +38,7 @@ def load(
                 if missing := promised[shard.path] - found.keys():
                     raise FormatError(f"tensor {min(missing)!r} is in the index, but not in this file")
                 if repeated := found.keys() & tensors.keys():
-                    raise FormatError(f"tensor {min(repeated)!r} is in another file too")
+                    raise FormatError(f"tensor {min(repeated)!r} is in another file too; {_ONE_VARIANT}")
             tensors |= found
     return tensors
 

@@ -10,6 +10,7 @@ from ._dtypes import DTYPES, DType
 _PREFIX = 8  # bytes that give the length of the JSON
 _MAX_JSON = 100_000_000
 _MAX_DIMENSIONS = 64
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class FormatError(ValueError):
@@ -33,6 +34,8 @@ class Header(NamedTuple):
         file_size = os.fstat(fd).st_size
         length = int.from_bytes(os.pread(fd, _PREFIX, 0), "little")
         if length > _MAX_JSON:
+            if os.pread(fd, len(_LFS_POINTER), 0) == _LFS_POINTER:
+                raise FormatError("this is only a Git LFS pointer; get the weights with git lfs pull")
             raise FormatError(f"not a safetensors file: its header would have {length} bytes")
         if _PREFIX + length > file_size:
             raise FormatError(f"truncated: the header ends at byte {_PREFIX + length} of {file_size}")

@@ -14,7 +14,8 @@ def find_shards(path: Path) -> dict[Path, set[str]]:
     """Return the files behind a file, an index or a directory, each with the tensors promised for it."""
     if not path.is_dir():
         return _read_index(path) if path.suffix == ".json" else {path: set()}
-    names = sorted(child.name for child in path.iterdir())
+    # macOS archives keep each file's metadata beside it, under "._" and its name.
+    names = sorted(child.name for child in path.iterdir() if not child.name.startswith("._"))
     indexes = [name for name in names if name.endswith(_INDEX_SUFFIX)]
     if len(indexes) > 1:
         raise FormatError(f"{path} holds several models; load one of {indexes}")

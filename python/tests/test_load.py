@@ -218,6 +218,16 @@ class TestModelDirectory:
         with pytest.raises(gpufs.FormatError, match="tensor 'a' is in another file too"):
             gpufs.load(model)
 
+    def test_macos_metadata_is_no_shard(self, model):
+        expected = gpufs.load(model).keys()
+        (model / "._a.safetensors").write_bytes(b"\0\5\x16\7" + bytes(100))
+        assert gpufs.load(model).keys() == expected
+
+    def test_a_clone_without_its_weights(self, model):
+        (model / "c.safetensors").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
+        with pytest.raises(gpufs.FormatError, match=r"c\.safetensors: .* git lfs pull"):
+            gpufs.load(model)
+
     def test_many_shards_on_a_full_mount(self, own_mount):
         root = own_mount("--size=64M")
         for number in range(12):
