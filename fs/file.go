@@ -16,8 +16,8 @@ func (s *Server) read(r *fuse.ReadRequest) error {
 		return err
 	}
 	if !isDirect(r) {
-		file.cached.Store(true)
-	} else if !s.MapsDirect && file.cached.Load() {
+		file.fills.Add(1)
+	} else if !s.MapsDirect && file.cached() {
 		s.dropRange(idOf(r), r.Offset, r.Size) // an older kernel does not write mapped pages back first
 	}
 	if s.readsAheadOfTheEnd(r, file) {
@@ -47,7 +47,7 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 	if r.FileFlags&unix.O_APPEND != 0 && !writeback {
 		r.Offset = s.appendOffset(id, file, r.Offset)
 	}
-	staleCache := func() bool { return direct && file.cached.Load() }
+	staleCache := func() bool { return direct && file.cached() }
 	if !s.MapsDirect && staleCache() {
 		s.dropRange(id, r.Offset, len(r.Data)) // an older kernel does not write mapped pages back first
 	}
@@ -68,6 +68,9 @@ func (s *Server) write(r *fuse.WriteRequest) error {
 	if overtook {
 		s.dropRange(id, r.Offset, len(r.Data))
 		file.overtaking.end()
+		if s.MapsDirect && id <= s.Inherited && file.swept.Load() == 0 {
+			s.sweep(id, file, true) // it probably has no readers, and then later writes are quick
+		}
 	}
 	if err == nil && durable {
 		err = file.Sync()

@@ -3,6 +3,7 @@ package fs
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -208,8 +209,31 @@ func TestDirectAndCachedHandlesAgree(t *testing.T) {
 	})
 }
 
-func TestAMappingThatRacesADirectWriteLosesNeither(t *testing.T) {
+// forgetHandles does what a restart would to the daemon's knowledge of the kernel.
+func (r *rig) forgetHandles() {
+	r.opens.mu.Lock()
+	defer r.opens.mu.Unlock()
+	clear(r.opens.byID)
+}
+
+// inheritingRig takes every file to be older than the daemon.
+func inheritingRig(t *testing.T) *rig {
 	r := newRig(t, thisKernel)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Inherited = math.MaxInt32
+	return r
+}
+
+func TestAMappingThatRacesADirectWriteLosesNeither(t *testing.T) {
+	t.Run("under one daemon", func(t *testing.T) { raceAMapping(t, newRig(t, thisKernel), func() {}) })
+	t.Run("across a restart", func(t *testing.T) {
+		r := inheritingRig(t)
+		raceAMapping(t, r, r.forgetHandles)
+	})
+}
+
+func raceAMapping(t *testing.T, r *rig, beforeTheWrite func()) {
 	if !r.MapsDirect {
 		t.Skip("this kernel's policy drops the pages before the write too")
 	}
@@ -224,6 +248,7 @@ func TestAMappingThatRacesADirectWriteLosesNeither(t *testing.T) {
 	r.before = func(request fuse.Request) {
 		if write, ok := request.(*fuse.WriteRequest); ok && write.Flags&fuse.WriteCache == 0 {
 			r.transfer(mapped[page-4:page-3], []byte("m"))
+			beforeTheWrite()
 		}
 	}
 	r.mu.Unlock()
@@ -253,6 +278,19 @@ func TestWritersKeepTheCacheRightOnlyWhileItHasReaders(t *testing.T) {
 			r.open("f", unix.O_WRONLY) // waits until the release is over
 		}
 	})
+}
+
+func TestWritersOfAnOlderFileSweepItsCacheOnce(t *testing.T) {
+	r := inheritingRig(t)
+	if !r.MapsDirect {
+		t.Skip("on this kernel an unknown handle can add pages by writing")
+	}
+	writer := r.open("f", unix.O_WRONLY)
+	r.write(writer, "first", 0)
+	swept := r.notifications.Load()
+	assert.Positive(t, swept)
+	r.write(writer, "second", 0)
+	assert.Equal(t, swept, r.notifications.Load())
 }
 
 func TestALostWriteFailsEverythingAfterIt(t *testing.T) {
@@ -334,11 +372,12 @@ func TestACachedReaderStopsWhereAnAttributeCutTheFile(t *testing.T) {
 		}
 	}
 	r.mu.Unlock()
-	for _, from := range []int64{0, rows*256 - 5000, before / 2} {
+	for _, from := range []int64{0, rows*256 - 5000, before / 2, before/4 + 1} {
 		require.NoError(t, unix.Ftruncate(r.open("f", unix.O_WRONLY), before))
 		reader := r.open("f", unix.O_RDONLY)
 		require.NoError(t, unix.Fsetxattr(reader, "user.gpufs.matrix", fmt.Appendf(nil, "%dx256", rows), 0))
-		assert.EqualValues(t, max(0, rows*256-from), len(r.read(reader, before/2, from)), "from %d", from)
+		got := len(r.read(reader, before/2, from))
+		assert.EqualValues(t, max(0, rows*256-from), got, "from %d", from)
 	}
 }
 

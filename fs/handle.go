@@ -25,16 +25,22 @@ type openFile struct {
 	handles int // of this generation; guarded by openFiles.mu
 	// readers are those of them that can bring pages into the cache; guarded by closing.
 	readers int
-	// cached is set while the kernel may have pages of the file, which direct I/O must then keep right.
-	cached atomic.Bool
+	// fills counts the times that pages may have entered the cache, and swept is its value when all last left.
+	fills, swept atomic.Uint64
 	// overtaking is the direct write whose range is being dropped from that cache.
 	overtaking overtakingWrite
 	// resized is set once the kernel may be wrong about the size, and so misplace an append.
 	resized atomic.Bool
+	refused refusedReads
 	// closing is held while the last reader's close drops those pages, and keeps a new open from adding any.
 	closing sync.Mutex
 }
 
+// cached reports whether the kernel may have pages of the file, which direct I/O must then keep right.
+func (f *openFile) cached() bool { return f.fills.Load() != f.swept.Load() }
+
+// openFiles keeps a file that is older than the daemon until the kernel forgets it, since any number of
+// handles may be open on it.
 type openFiles struct {
 	mu   sync.RWMutex
 	byID map[tree.ID]*openFile
@@ -64,7 +70,9 @@ func (s *Server) addHandles(id tree.ID, count int) (*openFile, error) {
 	file := s.opens.byID[id]
 	if file == nil {
 		file = &openFile{File: contents}
-		file.cached.Store(id <= s.Inherited && !s.MapsDirect)
+		if id <= s.Inherited {
+			file.fills.Add(1)
+		}
 		s.opens.byID[id] = file
 	}
 	file.handles += count
@@ -87,7 +95,7 @@ func (s *Server) replyOpen(h *fuse.Header, body []byte, attr *tree.Attr, flags f
 	opened, response := handle(s.generation)<<1|1, fuse.OpenDirectIO
 	if !s.bypassesCache(flags, attr.Size) {
 		response = 0
-		file.cached.Store(true)
+		file.fills.Add(1)
 	}
 	if !flags.IsWriteOnly() {
 		file.readers++
@@ -141,13 +149,33 @@ func (s *Server) release(r *fuse.ReleaseRequest) {
 	}
 	switch unused := s.opens.leave(file, closed) == 0; {
 	case id <= s.Inherited: // it may have readers that were never counted
-		if unused {
-			go s.evict(id, true)
+		if unused && file.cached() {
+			go s.sweep(id, file, true)
 		}
-	case file.readers == 0 && file.cached.Swap(false):
-		s.evict(id, !unused)
+	case file.readers == 0 && file.cached():
+		s.sweep(id, file, !unused)
 	}
-	s.opens.forgetUnused(id, file)
+	if id > s.Inherited || !s.DropAttributes(id) {
+		s.opens.forgetUnused(id)
+	}
+}
+
+// sweep drops all of a file's pages.
+func (s *Server) sweep(id tree.ID, file *openFile, mayHaveHandles bool) {
+	fills := file.fills.Load()
+	s.evict(id, mayHaveHandles)
+	// On an older kernel, a handle that was never counted can add pages by writing.
+	if s.MapsDirect || id > s.Inherited {
+		file.swept.Store(fills)
+	}
+}
+
+// forgotten is called when the kernel has let go of an inode.
+func (s *Server) forgotten(id tree.ID) {
+	if id <= s.Inherited {
+		s.opens.forgetUnused(id)
+	}
+	s.volume.Forgotten(id)
 }
 
 func (o *openFiles) leave(file *openFile, handles int) (left int) {
@@ -157,10 +185,10 @@ func (o *openFiles) leave(file *openFile, handles int) (left int) {
 	return file.handles
 }
 
-func (o *openFiles) forgetUnused(id tree.ID, file *openFile) {
+func (o *openFiles) forgetUnused(id tree.ID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if file.handles == 0 && o.byID[id] == file {
+	if file := o.byID[id]; file != nil && file.handles == 0 {
 		delete(o.byID, id)
 	}
 }

@@ -56,23 +56,24 @@ func (c *Connection) Notify(message []byte) { _, _ = unix.Write(int(c.File.Fd())
 func (k *Kernel) Close() error { return k.conn.Close() }
 
 // DropAttributes implements volume.Kernel.
-func (k *Kernel) DropAttributes(id tree.ID) { _ = k.conn.InvalidateNode(fuse.NodeID(id), -1, 0) }
+func (k *Kernel) DropAttributes(id tree.ID) (known bool) {
+	return !errors.Is(k.conn.InvalidateNode(fuse.NodeID(id), -1, 0), fuse.ErrNotCached)
+}
 
 // evictPatience outlasts the eviction of any cached file, unless that is waiting for the one who asks.
 const evictPatience = 5 * time.Second
 
-// Has implements volume.Kernel. An eviction holds its inode, though nobody is using the file.
-func (k *Kernel) Has(id tree.ID) bool {
+// AwaitEviction implements volume.Kernel.
+func (k *Kernel) AwaitEviction(id tree.ID) {
 	if done, ok := k.evictions.Load(id); ok {
 		select {
 		case <-done.(chan struct{}):
 		case <-time.After(evictPatience):
 		}
 	}
-	return !errors.Is(k.conn.InvalidateNode(fuse.NodeID(id), -1, 0), fuse.ErrNotCached)
 }
 
-// evict drops the pages of a file whose readers have closed it.
+// evict drops all of a file's pages, and holds its inode meanwhile.
 func (k *Kernel) evict(id tree.ID, mayHaveHandles bool) {
 	done := make(chan struct{})
 	k.evictions.Store(id, done)
@@ -87,7 +88,7 @@ func (k *Kernel) evict(id tree.ID, mayHaveHandles bool) {
 
 // DropPages implements volume.Kernel.
 func (k *Kernel) DropPages(id tree.ID) {
-	if file := k.opens.find(id); id <= k.Inherited || file != nil && file.cached.Load() {
+	if file := k.opens.find(id); id <= k.Inherited || file != nil && file.cached() {
 		k.dropRange(id, 0, 0)
 	} else {
 		k.DropAttributes(id)

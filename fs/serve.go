@@ -87,11 +87,11 @@ func (s *Server) dispatch(request fuse.Request) error {
 		}))
 	case *fuse.ForgetRequest:
 		r.Respond()
-		s.volume.Forgotten(idOf(r))
+		s.forgotten(idOf(r))
 	case *fuse.BatchForgetRequest:
 		r.Respond()
 		for _, item := range r.Forget {
-			s.volume.Forgotten(tree.ID(item.NodeID))
+			s.forgotten(tree.ID(item.NodeID))
 		}
 
 	case *fuse.GetattrRequest:

@@ -1,6 +1,9 @@
 package fs
 
 import (
+	"cmp"
+	"sync"
+
 	"bazil.org/fuse"
 	"golang.org/x/sys/unix"
 
@@ -27,6 +30,7 @@ func (k *Kernel) raiseSize(id tree.ID, size int64) {
 func (k *Kernel) Resized(id tree.ID) {
 	if file := k.opens.find(id); file != nil {
 		file.resized.Store(true)
+		file.refused.reset()
 	}
 }
 
@@ -47,5 +51,28 @@ var errPastTheEnd = refusal.New(unix.EIO, "the read-ahead starts past the end of
 // It takes the size from whichever short reply comes first, and an empty one would put that too high.
 func (s *Server) readsAheadOfTheEnd(r *fuse.ReadRequest, file *openFile) bool {
 	id := idOf(r)
-	return !isDirect(r) && r.Size > unix.Getpagesize() && (file.resized.Load() || id <= s.Inherited) && r.Offset > s.sizeOf(id)
+	return !isDirect(r) && (file.resized.Load() || id <= s.Inherited) && r.Offset > s.sizeOf(id) && file.refused.add(r)
+}
+
+// refusedReads spans the reads that were made to fail. The kernel asks again for a page that a caller needs.
+type refusedReads struct {
+	mu          sync.Mutex
+	offset, end int64
+}
+
+// add reports whether a read is new.
+func (span *refusedReads) add(r *fuse.ReadRequest) bool {
+	span.mu.Lock()
+	defer span.mu.Unlock()
+	if r.Size <= unix.Getpagesize() && r.Offset >= span.offset && r.Offset < span.end {
+		return false
+	}
+	span.offset, span.end = min(cmp.Or(span.offset, r.Offset), r.Offset), max(span.end, r.Offset+int64(r.Size))
+	return true
+}
+
+func (span *refusedReads) reset() {
+	span.mu.Lock()
+	defer span.mu.Unlock()
+	span.offset, span.end = 0, 0
 }

@@ -58,6 +58,15 @@ func (f *File) release(u use) {
 	}
 }
 
+// Locked reports whether any lease would have to wait now.
+func (f *File) Locked() bool {
+	if !f.mu.TryRLock() {
+		return true
+	}
+	f.mu.RUnlock()
+	return false
+}
+
 func (f *File) ready(u use) bool {
 	if len(f.layout.Extents) == 0 || f.address != 0 {
 		return true

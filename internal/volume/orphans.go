@@ -43,6 +43,10 @@ func (v *Volume) Reap() {
 	orphans := slices.Collect(maps.Keys(v.orphans))
 	v.mu.Unlock()
 	for _, id := range orphans {
+		// An eviction makes the kernel seem to use the file. One that is locked may be our caller.
+		if file, err := v.File(id); err == nil && !file.Locked() {
+			v.kernel.AwaitEviction(id)
+		}
 		v.reap(id)
 	}
 }
@@ -55,7 +59,7 @@ func (v *Volume) unheld(id tree.ID) bool {
 }
 
 func (v *Volume) reap(id tree.ID) {
-	if v.unheld(id) && !v.kernel.Has(id) && v.forget(id) {
+	if v.unheld(id) && !v.kernel.DropAttributes(id) && v.forget(id) {
 		v.Store.Remove(uint64(id))
 	}
 }

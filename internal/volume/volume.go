@@ -21,10 +21,10 @@ import (
 
 // Kernel is what the kernel has cached of the volume.
 type Kernel interface {
-	// Has reports whether anything still uses an inode that has no name.
-	Has(id tree.ID) bool
-	// DropAttributes never waits.
-	DropAttributes(id tree.ID)
+	// DropAttributes never waits. It reports whether the kernel has the inode at all.
+	DropAttributes(id tree.ID) (known bool)
+	// AwaitEviction waits while the pages of a closed file are dropped, which may take a lease on it.
+	AwaitEviction(id tree.ID)
 	// DropPages writes dirty pages back first, so the caller must hold no lease on the file.
 	DropPages(id tree.ID)
 	// Resized keeps appends through open handles at the end of a file whose size changes unseen.

@@ -22,11 +22,11 @@ func (k *Kernel) Know(id tree.ID, known bool) {
 	k.known[id] = known
 }
 
-// DropAttributes implements volume.Kernel.
-func (*Kernel) DropAttributes(tree.ID) {}
+// AwaitEviction implements volume.Kernel.
+func (*Kernel) AwaitEviction(tree.ID) {}
 
-// Has implements volume.Kernel.
-func (k *Kernel) Has(id tree.ID) bool {
+// DropAttributes implements volume.Kernel.
+func (k *Kernel) DropAttributes(id tree.ID) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.known[id]
